@@ -1,0 +1,1 @@
+"""Pictures of instances and solutions: arrays in, matplotlib axes out."""

@@ -1,0 +1,95 @@
+"""Draw a tour, or a set of vehicle routes, in the plane."""
+
+from collections.abc import Iterable
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import hsv_to_rgb
+from numpy.typing import ArrayLike, NDArray
+
+from rl4co_like.errors import InputError
+
+INK = "#22272e"
+UNVISITED = "#8c959f"
+GOLDEN_RATIO = (5**0.5 - 1) / 2
+# With more routes than this, solid legs to and from the depot would hide the customers around it.
+MOST_ROUTES_WITH_SOLID_LEGS = 5
+
+
+def draw_routes(
+    coordinates: ArrayLike,
+    routes: Iterable[ArrayLike] | None,
+    *,
+    depot: int | None = None,
+    ax: Axes | None = None,
+    title: str | None = None,
+) -> Axes:
+    """Draw each route closed, in its own colour, and return the axes.
+
+    Args:
+        coordinates: `[n, 2]` positions.
+        routes: Sequences of nodes. With none, the instance is drawn alone.
+        depot: The node that every route leaves from and returns to, if there is one.
+        ax: Where to draw; a new figure by default.
+        title: Shown as written: it may come from a file, so `$` does not start a formula.
+    """
+    points = np.asarray(coordinates, dtype=np.float64)
+    if points.ndim != 2 or points.shape[1] != 2 or not np.isfinite(points).all():
+        raise InputError(f"coordinates must be finite and of shape [n, 2]; got shape {list(points.shape)}")
+    paths = [_check_nodes("a route", route, len(points)) for route in (() if routes is None else routes)]
+    paths = [path for path in paths if len(path)]
+    if depot is not None:
+        _check_nodes("depot", [depot], len(points))
+    if ax is None:
+        _, ax = plt.subplots(figsize=(6, 6), layout="constrained")
+
+    # Ink shrinks with the typical spacing of nodes, so that large instances stay legible.
+    spacing = 1 / np.sqrt(max(len(points), 1))
+    line_width = float(np.clip(5 * spacing**0.5, 0.4, 1.8))
+    node_size = float(np.clip(45 * spacing, 0.9, 7)) ** 2
+
+    unvisited = np.ones(len(points), dtype=bool)
+    solid_legs = depot is None or len(paths) <= MOST_ROUTES_WITH_SOLID_LEGS
+    for index, path in enumerate(paths):
+        colour = _route_colour(index)
+        unvisited[path] = False
+        loop = points[np.r_[path, path[0]] if depot is None else np.r_[depot, path, depot]]
+        ax.plot(*(loop if solid_legs else loop[1:-1]).T, color=colour, linewidth=line_width, zorder=2)
+        if not solid_legs:
+            legs = [loop[:2], loop[-2:]]
+            ax.add_collection(LineCollection(legs, colors=[colour], linewidths=line_width / 2, alpha=0.3))
+        node_colour = colour if len(paths) > 1 else INK
+        ax.scatter(*points[path].T, s=node_size, color=node_colour, linewidths=0, zorder=3)
+
+    if depot is not None:
+        unvisited[depot] = False
+        ax.scatter(*points[depot], s=90, marker="s", color=INK, edgecolors="white", zorder=4)
+    if unvisited.any():
+        ax.scatter(*points[unvisited].T, s=node_size, color=UNVISITED if paths else INK, linewidths=0)
+
+    # Widening the limits, not shrinking the box, keeps points on one line from collapsing the picture.
+    ax.set_aspect("equal", adjustable="datalim")
+    ax.tick_params(colors=UNVISITED, labelsize=8)
+    ax.spines[:].set_color("#d0d7de")
+    if title is not None:
+        ax.set_title(title, color=INK, parse_math=False)
+    return ax
+
+
+def _check_nodes(name: str, nodes: ArrayLike, num_nodes: int) -> NDArray[np.int64]:
+    array = np.asarray(nodes)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise InputError(f"{name} must be a sequence of whole node numbers, not {nodes!r:.60}")
+    outside = array[(array < 0) | (array >= num_nodes)]
+    if outside.size:
+        raise InputError(f"{name} names node {outside[0]}, but nodes run from 0 to {num_nodes - 1}")
+    return array.astype(np.int64)
+
+
+def _route_colour(index: int) -> tuple[float, float, float]:
+    """Golden-ratio steps of hue keep any number of consecutive routes apart; the first is blue."""
+    hue = (0.59 + index * GOLDEN_RATIO) % 1
+    red, green, blue = hsv_to_rgb((hue, 0.8, (0.8, 0.65, 0.85)[index % 3]))
+    return red, green, blue

@@ -1,0 +1,1 @@
+"""Classical search: numpy arrays in, solutions out. Import the module for the problem at hand."""
