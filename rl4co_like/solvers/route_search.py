@@ -1,0 +1,205 @@
+"""Compiled local search over capacitated routes: relocate, swap, 2-opt and 2-opt*."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rl4co_like.solvers.compiled import Graph, distance, entry_point, inner
+from rl4co_like.solvers.geometry import Integers
+
+
+class Fleet(NamedTuple):
+    """R routes as linked lists. Route r starts at node n + r, a copy of the depot, and ends at node 0."""
+
+    capacity: int
+    demands: Integers  # [n]
+    successor: Integers  # [n + R]
+    predecessor: Integers  # [n + R]
+    route: Integers  # [n + R] the route that each node is on
+    rank: Integers  # [n + R] its place there
+    load_so_far: Integers  # [n + R] the demand up to and including it
+    last: Integers  # [R] the node before the end
+    load: Integers  # [R]
+    changed_at: Integers  # [R] the number of moves made when the route last changed
+    tried_at: Integers  # [n] the number of moves made when the customer was last looked at
+
+
+def build_fleet(routes: list[list[int]], demands: Integers, capacity: int) -> Fleet:
+    """Link up checked routes. `descend` derives the other fields from the successors."""
+    successor, predecessor, route, rank, load_so_far = np.zeros((5, len(demands) + len(routes)), np.int64)
+    last, load, changed_at = np.zeros((3, len(routes)), np.int64)
+    for index, customers in enumerate(routes):
+        successor[[len(demands) + index, *customers]] = [*customers, 0]
+    tried_at = np.full_like(demands, -1)
+    return Fleet(
+        capacity, demands, successor, predecessor, route, rank, load_so_far, last, load, changed_at, tried_at
+    )
+
+
+def read_routes(fleet: Fleet) -> list[list[int]]:
+    """The routes that are not empty, without the depot."""
+    successor = fleet.successor.tolist()
+    routes = []
+    for node in successor[len(fleet.demands) :]:
+        route = []
+        while node != 0:
+            route.append(node)
+            node = successor[node]
+        if route:
+            routes.append(route)
+    return routes
+
+
+@entry_point
+def descend(graph: Graph, fleet: Fleet, max_moves: int) -> None:
+    """Make improving moves until none is left or `max_moves` are made. `graph` has the depot's copies."""
+    for route in range(len(fleet.load)):
+        _refresh(fleet, route)
+    num_moves, num_moves_before = 0, -1
+    while num_moves > num_moves_before:
+        num_moves_before = num_moves
+        for customer in range(1, len(fleet.demands)):
+            tried_at, fleet.tried_at[customer] = fleet.tried_at[customer], num_moves
+            for index in range(graph.neighbours.shape[1]):
+                other = graph.neighbours[customer, index]
+                if other == 0:  # the depot is reached as what precedes or follows a customer
+                    continue
+                if num_moves >= max_moves:
+                    return
+                route, other_route = fleet.route[customer], fleet.route[other]
+                if fleet.changed_at[route] <= tried_at and fleet.changed_at[other_route] <= tried_at:
+                    continue
+                if _try_pair(graph, fleet, customer, other):
+                    num_moves += 1
+                    for changed in (route, other_route):
+                        _refresh(fleet, changed)
+                        fleet.changed_at[changed] = num_moves
+
+
+@inner
+def _refresh(fleet: Fleet, route: int) -> None:
+    """Derive all else about a route from its successors, which are all that a move has to get right."""
+    node = len(fleet.demands) + route
+    fleet.route[node] = route
+    while fleet.successor[node] != 0:
+        previous, node = node, fleet.successor[node]
+        fleet.predecessor[node] = previous
+        fleet.route[node] = route
+        fleet.rank[node] = fleet.rank[previous] + 1
+        fleet.load_so_far[node] = fleet.load_so_far[previous] + fleet.demands[node]
+    fleet.last[route] = node
+    fleet.load[route] = fleet.load_so_far[node]
+
+
+@inner
+def _try_pair(graph: Graph, fleet: Fleet, customer: int, other: int) -> bool:
+    """Make the first improving move around two customers, and return whether there was one."""
+    for anchor in (other, fleet.predecessor[other]):
+        if _try_relocate(graph, fleet, customer, anchor):
+            return True
+        for cut in (customer, fleet.predecessor[customer]):
+            if fleet.route[cut] == fleet.route[anchor]:
+                if _try_two_opt(graph, fleet, cut, anchor):
+                    return True
+            elif _try_two_opt_star(graph, fleet, cut, anchor):
+                return True
+    return _try_swap(graph, fleet, customer, other)
+
+
+@inner
+def _detour(graph: Graph, before: int, node: int, after: int) -> float:
+    return distance(graph, before, node) + distance(graph, node, after) - distance(graph, before, after)
+
+
+@inner
+def _try_relocate(graph: Graph, fleet: Fleet, customer: int, anchor: int) -> bool:
+    """Move `customer` to just after `anchor`."""
+    before, after = fleet.predecessor[customer], fleet.successor[customer]
+    target = fleet.route[anchor]
+    if anchor in (customer, before):
+        return False
+    if target != fleet.route[customer] and fleet.load[target] + fleet.demands[customer] > fleet.capacity:
+        return False
+    gain = _detour(graph, before, customer, after) - _detour(graph, anchor, customer, fleet.successor[anchor])
+    if gain <= graph.tolerance:
+        return False
+    fleet.successor[before] = after
+    fleet.successor[customer] = fleet.successor[anchor]
+    fleet.successor[anchor] = customer
+    return True
+
+
+@inner
+def _try_swap(graph: Graph, fleet: Fleet, first: int, second: int) -> bool:
+    """Let two customers trade places."""
+    before_first, after_first = fleet.predecessor[first], fleet.successor[first]
+    before_second, after_second = fleet.predecessor[second], fleet.successor[second]
+    if second in (before_first, after_first):  # that is a relocation
+        return False
+    shift = fleet.demands[second] - fleet.demands[first]
+    first_route, second_route = fleet.route[first], fleet.route[second]
+    if first_route != second_route and (
+        fleet.load[first_route] + shift > fleet.capacity or fleet.load[second_route] - shift > fleet.capacity
+    ):
+        return False
+    gain = _detour(graph, before_first, first, after_first)
+    gain -= _detour(graph, before_first, second, after_first)
+    gain += _detour(graph, before_second, second, after_second)
+    gain -= _detour(graph, before_second, first, after_second)
+    if gain <= graph.tolerance:
+        return False
+    fleet.successor[before_first], fleet.successor[second] = second, after_first
+    fleet.successor[before_second], fleet.successor[first] = first, after_second
+    return True
+
+
+@inner
+def _try_two_opt(graph: Graph, fleet: Fleet, first: int, second: int) -> bool:
+    """Cut one route after both nodes, and reverse the part between the cuts."""
+    if fleet.rank[first] > fleet.rank[second]:
+        first, second = second, first
+    after_first, after_second = fleet.successor[first], fleet.successor[second]
+    removed = distance(graph, first, after_first) + distance(graph, second, after_second)
+    added = distance(graph, first, second) + distance(graph, after_first, after_second)
+    if first == second or removed - added <= graph.tolerance:
+        return False
+    _reverse(fleet, first, second)
+    return True
+
+
+@inner
+def _try_two_opt_star(graph: Graph, fleet: Fleet, first: int, second: int) -> bool:
+    """Cut two routes after these nodes, and join each head to the other's tail, or head to head."""
+    after_first, after_second = fleet.successor[first], fleet.successor[second]
+    route = fleet.route[second]
+    first_head, second_head = fleet.load_so_far[first], fleet.load_so_far[second]
+    first_tail, second_tail = fleet.load[fleet.route[first]] - first_head, fleet.load[route] - second_head
+    removed = distance(graph, first, after_first) + distance(graph, second, after_second)
+
+    if first_head + second_tail <= fleet.capacity and second_head + first_tail <= fleet.capacity:
+        added = distance(graph, first, after_second) + distance(graph, second, after_first)
+        if removed - added > graph.tolerance:
+            fleet.successor[first], fleet.successor[second] = after_second, after_first
+            return True
+    if first_head + second_head <= fleet.capacity and first_tail + second_tail <= fleet.capacity:
+        added = distance(graph, first, second) + distance(graph, after_first, after_second)
+        if removed - added > graph.tolerance:
+            # With the second route turned round, this too is an exchange of tails.
+            start = len(fleet.demands) + route
+            _reverse(fleet, start, fleet.last[route])
+            cut = start if after_second == 0 else after_second
+            fleet.successor[first], fleet.successor[cut] = fleet.successor[cut], after_first
+            return True
+    return False
+
+
+@inner
+def _reverse(fleet: Fleet, before: int, last: int) -> None:
+    """Reverse the path that follows `before`, up to and including `last`."""
+    node, end = fleet.successor[before], fleet.successor[last]
+    behind = end
+    while node != end:
+        ahead = fleet.successor[node]
+        fleet.successor[node] = behind
+        behind, node = node, ahead
+    fleet.successor[before] = behind

@@ -1,0 +1,242 @@
+"""Compiled tour search: chains of 3-opt moves in the style of Lin and Kernighan, and double-bridge kicks.
+
+Cities are named as in their paper: a move removes the edges t1-t2, t3-t4 and t5-t6, and adds t2-t3, t4-t5
+and t6-t1. Such moves include every 2-opt and Or-opt move.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rl4co_like.solvers.array_tour import JOURNAL_SIZE, Tour, following, is_between, reverse_path, undo
+from rl4co_like.solvers.compiled import Graph, distance, entry_point, inner
+from rl4co_like.solvers.geometry import Floats, Integers
+
+MAX_DEPTH = 5
+WALK_LENGTH = 8
+DRAWS_PER_KICK = 1 + 3 * WALK_LENGTH
+# A repair must fit the journal, to be undone: a move takes up to three reversals, and a kick four.
+MAX_REPAIR_CHAINS = (JOURNAL_SIZE - 4) // (3 * MAX_DEPTH) - 1
+
+
+class Search(NamedTuple):
+    """What a search keeps between calls. Cities outside the queue have their don't-look bit set."""
+
+    queue: Integers  # [n] a ring of the cities to look at
+    queue_span: Integers  # [2] where it starts, and its length
+    is_queued: Integers  # [n]
+    chain: Integers  # [MAX_DEPTH, 6] t1 to t6 of each move of the chain being tried
+    cuts: Integers  # [4] the cities after which a kick cuts the tour
+    best_order: Integers  # [n]
+    excess: Floats  # [1] how much longer the tour is than the best one
+    num_stalled: Integers  # [1] kicks since the tour's length last changed
+
+
+def build_search(order: Integers) -> Search:
+    """A search with an empty queue, whose best tour is a copy of `order`."""
+    return Search(
+        queue=np.zeros_like(order),
+        queue_span=np.zeros(2, dtype=np.int64),
+        is_queued=np.zeros_like(order),
+        chain=np.zeros((MAX_DEPTH, 6), dtype=np.int64),
+        cuts=np.zeros(4, dtype=np.int64),
+        best_order=order.copy(),
+        excess=np.zeros(1),
+        num_stalled=np.zeros(1, dtype=np.int64),
+    )
+
+
+def queue_every_city(tour: Tour, search: Search) -> None:
+    """Clear all don't-look bits."""
+    search.queue[:] = tour.order
+    search.queue_span[:] = 0, len(tour.order)
+    search.is_queued[:] = 1
+
+
+@entry_point
+def descend(graph: Graph, tour: Tour, search: Search, depth: int, max_chains: int) -> tuple[int, float]:
+    """Make up to `max_chains` improving chains from queued cities. Return their number and total gain."""
+    num_chains, total_gain = 0, 0.0
+    while search.queue_span[1] > 0 and num_chains < max_chains:
+        t1 = search.queue[search.queue_span[0]]
+        search.queue_span[0] = (search.queue_span[0] + 1) % len(search.queue)
+        search.queue_span[1] -= 1
+        search.is_queued[t1] = 0
+        for step in (1, -1):
+            gain = _try_chain(graph, tour, search, t1, following(tour, t1, step), depth)
+            if gain > 0:
+                num_chains += 1
+                total_gain += gain
+                break
+    return num_chains, total_gain
+
+
+@entry_point
+def kick_and_repair(graph: Graph, tour: Tour, search: Search, depth: int, draws: Integers) -> None:
+    """Try a kick for each row of the random numbers `draws` `[kicks, DRAWS_PER_KICK]`."""
+    for kick in range(len(draws)):
+        if not _choose_cuts(graph, tour, search.cuts, draws[kick]):
+            continue
+        before_kick = tour.num_reversals[0]
+        loss = _double_bridge(graph, tour, search)
+        loss -= descend(graph, tour, search, depth, np.int64(MAX_REPAIR_CHAINS))[1]  # type: ignore[arg-type]
+        search.num_stalled[0] += 1
+        # Once kicks all over the tour have failed, a step uphill is the only way on.
+        if loss > graph.tolerance and search.num_stalled[0] < len(tour.order):
+            undo(tour, before_kick)
+        elif abs(loss) > graph.tolerance:
+            search.num_stalled[0] = 0
+            search.excess[0] += loss
+            if search.excess[0] < -graph.tolerance:
+                search.excess[0] = 0.0
+                for index in range(len(tour.order)):
+                    search.best_order[index] = tour.order[index]
+
+
+@inner
+def _enqueue(search: Search, city: int) -> None:
+    if not search.is_queued[city]:
+        search.is_queued[city] = 1
+        search.queue[(search.queue_span[0] + search.queue_span[1]) % len(search.queue)] = city
+        search.queue_span[1] += 1
+
+
+@inner
+def _try_chain(graph: Graph, tour: Tour, search: Search, t1: int, t2: int, depth: int) -> float:
+    """Chain up to `depth` moves until the tour is shorter and return the gain, or undo them and return 0."""
+    before_chain = tour.num_reversals[0]
+    gain = 0.0
+    for level in range(depth):
+        gain = _find_move(graph, tour, search.chain, level, t1, t2, gain)
+        if gain == -np.inf or (gain <= graph.tolerance and level == depth - 1):
+            break
+        _make_move(tour, search.chain[level])
+        if gain > graph.tolerance:
+            for move in range(level + 1):
+                for index in range(6):
+                    _enqueue(search, search.chain[move, index])
+            return gain
+        t2 = search.chain[level, 5]
+    undo(tour, before_chain)
+    return 0.0
+
+
+@inner
+def _find_move(graph: Graph, tour: Tour, chain: Integers, level: int, t1: int, t2: int, gain: float) -> float:
+    """Put in `chain[level]` the first move that makes the chain pay, or else the most promising one.
+
+    Return the chain's `gain` after that move, or minus infinity if there is none. A 2-opt move has t6 = t4.
+    """
+    step = 1 if tour.order[tour.position[t2] - 1] == t1 else -1
+    gain += distance(graph, t1, t2)
+    best_open_gain, best_gain = 0.0, -np.inf
+    for rank3 in range(graph.neighbours.shape[1]):
+        t3 = graph.neighbours[t2, rank3]
+        gain3 = gain - graph.neighbour_distances[t2, rank3]
+        if gain3 <= graph.tolerance:
+            break
+        if t3 == t1 or t3 == following(tour, t2, step):
+            continue
+        for side4 in (-step, step):
+            t4 = following(tour, t3, side4)
+            gain4 = gain3 + distance(graph, t3, t4)
+            can_close = side4 != step  # otherwise t2 to t3 is a loop, which t5-t6 has to open
+            if can_close and gain4 - distance(graph, t4, t1) > graph.tolerance:
+                _record(chain[level], (t1, t2, t3, t4, t4, t4))
+                return gain4 - distance(graph, t4, t1)
+            for rank5 in range(graph.neighbours.shape[1]):
+                t5 = graph.neighbours[t4, rank5]
+                gain5 = gain4 - graph.neighbour_distances[t4, rank5]
+                if gain5 <= graph.tolerance:
+                    break
+                if t5 in (t1, t3):
+                    continue
+                inside = is_between(tour, t2, t5, t3, step)
+                for side6 in (step, -step):
+                    if can_close:
+                        is_tour = inside == (side6 == step)
+                    else:
+                        is_tour = inside and (side6 == step or t5 != t2)
+                    t6 = following(tour, t5, side6)
+                    if not is_tour or t6 == t4:
+                        continue
+                    open_gain = gain5 + distance(graph, t5, t6)
+                    closed_gain = open_gain - distance(graph, t6, t1)
+                    if closed_gain > graph.tolerance:
+                        _record(chain[level], (t1, t2, t3, t4, t5, t6))
+                        return closed_gain
+                    if open_gain > best_open_gain and not _was_added(chain, level, t5, t6):
+                        _record(chain[level], (t1, t2, t3, t4, t5, t6))
+                        best_open_gain, best_gain = open_gain, closed_gain
+    return best_gain
+
+
+@inner
+def _record(move: Integers, cities: tuple[int, ...]) -> None:
+    for index in range(6):
+        move[index] = cities[index]
+
+
+@inner
+def _was_added(chain: Integers, level: int, first: int, second: int) -> bool:
+    for move in range(level):
+        for index in (1, 3):
+            one, other = chain[move, index], chain[move, index + 1]
+            if (one == first and other == second) or (one == second and other == first):
+                return True
+    return False
+
+
+@inner
+def _make_move(tour: Tour, move: Integers) -> None:
+    t1, t2, t3, t4, t5, t6 = move[0], move[1], move[2], move[3], move[4], move[5]
+    step = 1 if tour.order[tour.position[t2] - 1] == t1 else -1
+    if following(tour, t4, step) == t3:  # one 2-opt move, or two in a row
+        reverse_path(tour, t1, t2, t4)
+        reverse_path(tour, t1, t4, t6)
+    elif following(tour, t5, step) == t6:  # t2..t5 and t6..t3 trade places
+        reverse_path(tour, t1, t2, t3)
+        reverse_path(tour, t1, t3, t6)
+        reverse_path(tour, t3, t5, t2)
+    else:  # t2..t6 and t5..t3 each turn round
+        reverse_path(tour, t1, t2, t6)
+        reverse_path(tour, t2, t5, t3)
+
+
+@inner
+def _choose_cuts(graph: Graph, tour: Tour, cuts: Integers, draws: Integers) -> bool:
+    """Fill `cuts` with cities along a random walk, in tour order. Return whether all four differ."""
+    city = draws[0] % len(tour.order)
+    cuts[0] = city
+    for count in range(1, 4):
+        for hop in range(WALK_LENGTH):
+            city = graph.neighbours[city, draws[count * WALK_LENGTH - hop] % graph.neighbours.shape[1]]
+        slot = count
+        while slot > 0 and tour.position[cuts[slot - 1]] > tour.position[city]:
+            cuts[slot] = cuts[slot - 1]
+            slot -= 1
+        cuts[slot] = city
+    return cuts[0] != cuts[1] and cuts[1] != cuts[2] and cuts[2] != cuts[3]
+
+
+@inner
+def _double_bridge(graph: Graph, tour: Tour, search: Search) -> float:
+    """Reorder the paths A B C D as A D C B, which no one 3-opt move undoes. Return the added length."""
+    a_end, b_end, c_end, d_end = search.cuts[0], search.cuts[1], search.cuts[2], search.cuts[3]
+    b_start, c_start = following(tour, a_end, 1), following(tour, b_end, 1)
+    d_start, a_start = following(tour, c_end, 1), following(tour, d_end, 1)
+    reverse_path(tour, a_end, b_start, d_end)
+    reverse_path(tour, a_end, d_end, d_start)
+    reverse_path(tour, d_end, c_end, c_start)
+    reverse_path(tour, c_end, b_end, b_start)
+    loss = 0.0
+    for end, old_start, new_start in (
+        (a_end, b_start, d_start),
+        (b_end, c_start, a_start),
+        (c_end, d_start, b_start),
+        (d_end, a_start, c_start),
+    ):
+        loss += distance(graph, end, new_start) - distance(graph, end, old_start)
+        _enqueue(search, end)
+        _enqueue(search, old_start)
+    return loss
