@@ -1,0 +1,1 @@
+"""What the envs of all problems share."""

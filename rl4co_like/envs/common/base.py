@@ -1,0 +1,454 @@
+"""The base of every env: RL4CO's calling style and TorchRL's, on one object."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import torch
+from tensordict import TensorDict, TensorDictBase
+from torch import Tensor
+from torchrl.envs import EnvBase
+
+from rl4co_like.data import TensorDictDataset, read_npz, write_npz
+from rl4co_like.envs.common import recipes, registry
+from rl4co_like.envs.common.dataset_files import (
+    PHASES,
+    FileArgument,
+    is_available,
+    name_files,
+    require_missing_file_rule,
+)
+from rl4co_like.envs.common.features import Features, InferredFeatures, State
+from rl4co_like.envs.common.generator import keyword_names
+from rl4co_like.envs.common.specs import SIGNALS, declare_specs
+from rl4co_like.envs.common.stream import RandomStream
+from rl4co_like.envs.common.tensors import BatchSize, as_batch_size
+from rl4co_like.errors import InputError, describe_unknown, require_count, require_known
+from rl4co_like.files import PathLike
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+TRANSIENT = ("action", "next", "_step", "_reset", "collector")
+"""Entries that belong to one call, and are never carried into the next state."""
+
+
+class UnknownArgumentWarning(UserWarning):
+    """An env was given a keyword that nothing reads."""
+
+
+class _FinishConstruction(type(EnvBase)):  # type: ignore[misc]
+    """Declares specs after the outermost `__init__`, since subclasses set `generator` after ours."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        env = super().__call__(*args, **kwargs)
+        if isinstance(env, RL4COEnvBase):
+            env._arguments = recipes.keep_primitives(recipes.name_arguments(cls, args, kwargs))
+            if env.full_observation_spec.is_empty() and env.generator is not None:
+                env._make_spec(env.generator)
+        return env
+
+
+class _InferredOnUse:
+    """The `features` of an env that declares none. A class or instance attribute takes its place."""
+
+    def __get__(self, env: "RL4COEnvBase | None", owner: type) -> Any:
+        if env is None:
+            return None
+        env.features = InferredFeatures(env._sample_state())
+        return env.features
+
+
+class RL4COEnvBase(EnvBase, metaclass=_FinishConstruction):
+    """A problem: its instances, rules, objective and checker. `docs/envs.md` describes the arguments.
+
+    A subclass sets `name` and `generator`, and writes `_reset(td, batch_size)`, `_step(td)`, `_get_reward`
+    and `check_solution_validity`. These see one batch dimension, and `_reset` and `_step` get a copy that
+    they may change. `ConstructiveEnv` is the faster way to write the rules.
+    """
+
+    name: str = "base"
+    features: Features = _InferredOnUse()  # type: ignore[assignment]
+    state_only_keys: ClassVar[tuple[str, ...]] = ()
+    """Entries of a state that are no part of its instance, and so are not saved."""
+    _supports_set_state = True
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if isinstance(vars(cls).get("name"), str):
+            registry.register(cls.name, cls)
+
+    def __init__(
+        self,
+        *,
+        data_dir: PathLike = "data/",
+        train_file: PathLike | None = None,
+        val_file: FileArgument = None,
+        test_file: FileArgument = None,
+        val_dataloader_names: Sequence[str] | None = None,
+        test_dataloader_names: Sequence[str] | None = None,
+        check_solution: bool = True,
+        dataset_cls: Callable[[TensorDict], Any] = TensorDictDataset,
+        seed: int | None = None,
+        device: str | torch.device | None = "cpu",
+        batch_size: BatchSize | None = None,
+        run_type_checks: bool = False,
+        allow_done_after_reset: bool = False,
+        _torchrl_mode: bool = False,
+        on_missing_file: str = "generate",
+        name: str | None = None,
+        **unknown: Any,
+    ) -> None:
+        super().__init__(
+            device=device or "cpu",
+            batch_size=as_batch_size([] if batch_size is None else batch_size),
+            run_type_checks=run_type_checks,
+            allow_done_after_reset=allow_done_after_reset,
+        )
+        for keyword in unknown:
+            message = describe_unknown("env argument", keyword, keyword_names(type(self), RL4COEnvBase))
+            message += ". Arguments of the generator go in generator_params"
+            warnings.warn(message, UnknownArgumentWarning, stacklevel=2)
+        if name is not None and name != self.name:
+            warnings.warn(f"name={name!r} is ignored: this env's name is {self.name!r}", stacklevel=2)
+        if not hasattr(self, "generator"):
+            self.generator: Any = None
+        self.data_dir = data_dir
+        self.files = {
+            "train": name_files("train", train_file, None, data_dir),
+            "val": name_files("val", val_file, val_dataloader_names, data_dir),
+            "test": name_files("test", test_file, test_dataloader_names, data_dir),
+        }
+        self.train_file = self.files["train"]
+        self.val_file, self.val_dataloader_names = _paths_and_names(self.files["val"])
+        self.test_file, self.test_dataloader_names = _paths_and_names(self.files["test"])
+        self.on_missing_file = require_missing_file_rule(on_missing_file)
+        self.check_solution = check_solution
+        self.dataset_cls = dataset_cls
+        self.stream = RandomStream(seed)
+        self._torchrl_mode = _torchrl_mode
+        self._unknown_keywords = tuple(unknown)
+        self._arguments: dict[str, Any] = {}
+        # TransformedEnv calls `_reset` and `_step` directly, under TorchRL's conventions, while subclasses
+        # write them under RL4CO's. Adapters on the instance come between, and leave `super()._step` alone.
+        self._reset_rule, self._step_rule = self._reset, self._step
+        vars(self).update(_reset=self._reset_for_torchrl, _step=self._step_for_torchrl)
+
+    # What a subclass writes.
+
+    def _reset(self, td: TensorDict, batch_size: Sequence[int]) -> TensorDict:
+        """The first state of the instances `td`."""
+        raise NotImplementedError(f"{type(self).__name__} must define _reset(td, batch_size)")
+
+    def _step(self, td: TensorDict) -> TensorDict:
+        """The state after `td["action"]`, with `done`."""
+        raise NotImplementedError(f"{type(self).__name__} must define _step(td)")
+
+    def _get_reward(self, td: TensorDict, actions: Tensor) -> Tensor:
+        """The reward, `[B]`, of whole solutions, `[B, T]`."""
+        raise NotImplementedError(f"{type(self).__name__} must define _get_reward(td, actions)")
+
+    def check_solution_validity(self, td: TensorDict, actions: Tensor) -> None:
+        """Raise `InvalidSolutionError` unless all of `actions`, `[*B, T]`, solve their instances."""
+        raise NotImplementedError(
+            f"{type(self).__name__} must define check_solution_validity, or be built with check_solution=False"
+        )
+
+    def get_action_mask(self, td: TensorDict) -> Tensor:
+        """True where an action is feasible, `[*B, N]`."""
+        return td["action_mask"]
+
+    @classmethod
+    def check_instances(cls, td: TensorDict) -> dict[str, Tensor]:
+        """Raise `InputError` for bad instances, or return their entries in standard shapes and dtypes."""
+        return {}
+
+    def _make_spec(self, generator: Any = None) -> None:
+        """Declare TorchRL's specs. By default they are read off a sample state."""
+        declare_specs(self, self._sample_state())
+
+    def local_search(self, td: TensorDict, actions: Tensor, **kwargs: Any) -> Tensor:
+        """Feasible actions, `[*B, T]`, that are no worse than the given ones."""
+        raise NotImplementedError(f"{type(self).__name__} has no local search")
+
+    @classmethod
+    def solve(
+        cls, instances: TensorDict, max_runtime: float, num_procs: int = 1, **kwargs: Any
+    ) -> tuple[Tensor, Tensor]:
+        """Actions `[*B, T]` and costs `[*B]` from a classical solver, in `max_runtime` seconds each."""
+        raise NotImplementedError(f"{cls.__name__} has no classical solver")
+
+    def render(self, td: TensorDict, actions: Tensor | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw the first instance of `td`, with its solution if one is given."""
+        raise NotImplementedError(f"{type(self).__name__} has no picture")
+
+    # Episodes.
+
+    @property
+    def has_pure_rules(self) -> bool:
+        """Whether `transition` is this env's rule, so that a decoder may call it in place of `step`."""
+        return False
+
+    def reset(
+        self,
+        td: State | None = None,
+        batch_size: BatchSize | None = None,
+        *,
+        tensordict: TensorDictBase | None = None,
+        **torchrl_options: Any,
+    ) -> TensorDict:
+        """The first state of the instances in `td`, or of `batch_size` new ones. `td` is left as it is."""
+        given = tensordict if td is None else td
+        if given is not None and not isinstance(given, TensorDictBase):
+            if not isinstance(given, Mapping) or batch_size is None:
+                raise InputError("reset takes a TensorDict, or a dict of tensors together with batch_size")
+            given = TensorDict(dict(given), batch_size=as_batch_size(batch_size))
+        if torchrl_options or (given is not None and "_reset" in given):
+            return super().reset(None if given is None else given.copy(), **torchrl_options)
+        if given is not None and not given.exclude(*TRANSIENT, *SIGNALS).is_empty():
+            if batch_size is not None and as_batch_size(batch_size) != given.batch_size:
+                raise InputError(
+                    f"batch_size is {batch_size}, but the instances have {list(given.batch_size)}"
+                )
+            return self._first_state(given, given.batch_size, self.stream)
+        if batch_size is None and (given is None or given.batch_size == self.batch_size):
+            return super().reset(None if given is None else given.copy())
+        batch = given.batch_size if given is not None and batch_size is None else batch_size
+        return self._first_state(None, as_batch_size(batch), self.stream)
+
+    def step(self, td: TensorDict) -> TensorDict:
+        """A shallow copy of `td`, with the state after `td["action"]` under `"next"`."""
+        if self._torchrl_mode or "_step" in td:
+            return super().step(td.copy())
+        result = td.copy()
+        result.set("next", self._next_state(td))
+        return result
+
+    def get_reward(self, td: TensorDict, actions: Tensor) -> Tensor:
+        """The reward, `[*B]`, of whole solutions, `[*B, T]`, checked first if `check_solution` is set."""
+        batch = td.batch_size
+        if len(batch) != 1:
+            td, actions = td.reshape(-1), actions.reshape(batch.numel(), *actions.shape[len(batch) :])
+        if self.check_solution:
+            self.check_solution_validity(td, actions)
+        return self._get_reward(td, actions).reshape(batch)
+
+    def rand_action(self, tensordict: TensorDict | None = None) -> TensorDict:
+        """Write a uniformly drawn legal `action` into the state, in place as TorchRL expects."""
+        mask = None if tensordict is None else tensordict.get("action_mask", None)
+        if tensordict is None or mask is None:
+            with self.stream.as_global(self.device):
+                return super().rand_action(tensordict)
+        noise = torch.rand(mask.shape, generator=self.stream.generator(mask.device), device=mask.device)
+        return tensordict.set("action", torch.where(mask.bool(), noise, -1.0).argmax(-1))
+
+    def get_num_starts(self, td: State) -> int:
+        """The largest number of legal first actions that an instance of the reset state has."""
+        return int(td["action_mask"].sum(-1).max())
+
+    def select_start_nodes(self, td: State, num_starts: int) -> Tensor:
+        """First actions `[S * B]`, start-major: each row's legal ones in order, wrapping around."""
+        mask = td["action_mask"].reshape(-1, td["action_mask"].shape[-1]).bool()
+        legal_first = (~mask).argsort(dim=-1, stable=True)
+        starts = torch.arange(require_count("num_starts", num_starts), device=mask.device)
+        return legal_first.gather(-1, starts % mask.sum(-1, keepdim=True)).T.reshape(-1)
+
+    def replace_selected_actions(
+        self, cur_actions: Tensor, new_actions: Tensor, selection_mask: Tensor
+    ) -> Tensor:
+        """`cur_actions`, `[*B, T]`, with new solutions in the rows where `selection_mask`, `[*B]`, is True.
+
+        `new_actions` has a row for every instance, or one for each selected instance. The shorter
+        solutions are padded.
+        """
+        length = max(cur_actions.shape[-1], new_actions.shape[-1])
+        current, new = self.pad_actions(cur_actions, length), self.pad_actions(new_actions, length)
+        selected = selection_mask.bool().reshape(current.shape[:-1])
+        if new.shape == current.shape:
+            return torch.where(selected.unsqueeze(-1), new, current)
+        if new.shape[:-1] != (int(selected.sum()),):
+            raise InputError(
+                f"new_actions {list(new_actions.shape)} fit neither all rows nor the selected ones"
+            )
+        return current.masked_scatter(selected.unsqueeze(-1), new)
+
+    def pad_actions(self, actions: Tensor, length: int) -> Tensor:
+        """Whole solutions, `[*B, T]`, extended to `length` by the action of a finished row, by default 0."""
+        return torch.nn.functional.pad(actions, (0, length - actions.shape[-1]))
+
+    def _first_state(self, given: TensorDict | None, batch: torch.Size, stream: RandomStream) -> TensorDict:
+        if given is not None:
+            instances = given.exclude(*TRANSIENT, *SIGNALS)
+            instances.update(self.check_instances(instances))
+        else:
+            instances = None if self.generator is None else self._generate_from(stream, batch)
+        state = self._apply_reset(instances, batch, stream)
+        return _with_done_flags(state)
+
+    def _apply_reset(
+        self, instances: TensorDict | None, batch: torch.Size, stream: RandomStream
+    ) -> TensorDict:
+        flat = None if instances is None else instances.reshape(-1).clone()
+        device = self.device if flat is None else _device_of(flat)
+        with stream.as_global(device):
+            state = self._reset_rule(flat, batch_size=[batch.numel()])
+        merged = TensorDict(batch_size=[batch.numel()]) if flat is None else flat
+        return merged.update(state).reshape(batch)
+
+    def _next_state(self, td: TensorDict) -> TensorDict:
+        # A deep copy, because the rule may write into the tensors themselves.
+        flat = td.exclude("next", "_step", "collector").reshape(-1).clone()
+        flat.update(self._step_rule(flat))
+        state = flat.exclude(*TRANSIENT, "terminated").reshape(td.batch_size)
+        if "done" not in state:
+            raise InputError(f"{type(self).__name__}._step must set 'done'")
+        reward = state.get("reward", None)
+        reward = torch.zeros_like(state["done"]) if reward is None else reward
+        reward = reward.reshape(*td.batch_size, 1)
+        return _with_done_flags(state.set("reward", reward if reward.is_floating_point() else reward.float()))
+
+    def _sample_state(self) -> TensorDict:
+        """A reset state that costs the env's stream nothing."""
+        return self._first_state(None, torch.Size([2]), RandomStream(0))
+
+    # TorchRL's hooks.
+
+    def _reset_for_torchrl(
+        self, td: TensorDict | None = None, batch_size: BatchSize | None = None, set_state: bool | None = None
+    ) -> TensorDict:
+        # `set_state` says what the keys say already: TorchRL passes instances only to have them used.
+        known = set(self.full_observation_spec.keys())
+        if td is not None and "_reset" not in td and not known.isdisjoint(td.keys()):
+            return self._first_state(td, td.batch_size, self.stream).exclude("reward")
+        batch = self.batch_size if batch_size is None else as_batch_size(batch_size)
+        return self._first_state(None, batch, self.stream).exclude("reward")
+
+    def _step_for_torchrl(self, td: TensorDict) -> TensorDict:
+        state = self._next_state(td)
+        if (moving := td.get("_step", None)) is not None:
+            resting = td.select(*state.keys(), strict=False).set("reward", torch.zeros_like(state["reward"]))
+            state.update(state.select(*resting.keys()).where(moving.reshape(td.batch_size), resting))
+        return state
+
+    def _assert_tensordict_shape(self, tensordict: TensorDictBase) -> None:
+        if self.batch_size:
+            super()._assert_tensordict_shape(tensordict)
+
+    def _set_seed(self, seed: int | None) -> None:
+        self.stream = RandomStream(seed)
+
+    def transform(self) -> EnvBase:
+        """The env that training uses: this one, unless a subclass wraps it in a `TransformedEnv`."""
+        return self
+
+    def to(self, device: str | torch.device | None) -> Self:
+        """Make new instances on `device` from now on. None changes nothing."""
+        return self if device is None else super().to(device)
+
+    # Instances.
+
+    @property
+    def seed(self) -> int:
+        """The seed of the env's own random stream."""
+        return self.stream.seed
+
+    def generate(self, batch_size: BatchSize, seed: int | None = None) -> TensorDict:
+        """New instances on the env's device: from its stream, or from `seed` alone."""
+        if self.generator is None:
+            raise InputError(f"{type(self).__name__} has no generator")
+        stream = self.stream if seed is None else RandomStream(seed)
+        return self._generate_from(stream, as_batch_size(batch_size))
+
+    def _generate_from(self, stream: RandomStream, batch: torch.Size) -> TensorDict:
+        with stream.as_global(self.device), self.device:
+            # Users' generators often handle only one batch dimension.
+            instances = self.generator([batch.numel()])
+        return (instances if len(batch) == 1 else instances.reshape(batch)).to(self.device)
+
+    def dataset(self, batch_size: BatchSize = (), phase: str = "train", filename: FileArgument = None) -> Any:
+        """All instances of the phase's file, or else `batch_size` new ones. Several files give a dict.
+
+        `filename` takes the place of the phase's files, and is not joined to `data_dir`.
+        """
+        require_known("phase", phase, PHASES)
+        files = self.files[phase] if filename is None else name_files(phase, filename, None, "")
+        if phase == "train" and files is not None:
+            warnings.warn(f"{files}: training data is fixed, so every epoch sees the same", stacklevel=2)
+        if isinstance(files, dict):
+            return {name: self._one_dataset(batch_size, path) for name, path in files.items()}
+        return self._one_dataset(batch_size, files)
+
+    def _one_dataset(self, batch_size: BatchSize, path: Path | None) -> Any:
+        if path is not None and is_available(path, self.on_missing_file):
+            return self.dataset_cls(self.load_data(path))
+        if not as_batch_size(batch_size):
+            raise InputError("dataset needs batch_size, the number of instances to generate")
+        return self.dataset_cls(self.generate(batch_size))
+
+    @classmethod
+    def load_data(cls, fpath: PathLike, batch_size: BatchSize = ()) -> TensorDict:
+        """The checked instances of an npz file: all of them, or the first `batch_size`."""
+        td, batch = read_npz(fpath), as_batch_size(batch_size)
+        try:
+            if batch.numel() > len(td):
+                raise InputError(f"{batch.numel()} instances are asked for, but it holds {len(td)}")
+            td.update(cls._from_file(td))
+            td.update(cls.check_instances(td))
+        except InputError as error:
+            raise InputError(f"{fpath}: {error}") from error
+        return td[: batch.numel()].reshape(batch) if batch else td
+
+    @classmethod
+    def save_data(cls, td: TensorDict, fpath: PathLike, compress: bool = False) -> None:
+        """Write instances, or those of a state, so that `load_data` gives them back."""
+        instances = td.reshape(-1)
+        checked = cls.check_instances(instances)
+        instances = instances.exclude(*TRANSIENT, *SIGNALS, *cls.state_only_keys).update(checked)
+        write_npz({**instances, **cls._to_file(instances)}, fpath, compress)
+
+    @classmethod
+    def _from_file(cls, td: TensorDict) -> dict[str, Tensor]:
+        """The entries that differ between the on-disk format and memory, in their form for memory."""
+        return {}
+
+    @classmethod
+    def _to_file(cls, td: TensorDict) -> dict[str, Tensor]:
+        """The inverse of `_from_file`."""
+        return {}
+
+    @classmethod
+    def standard_instances(cls, size: int, count: int, random: np.random.RandomState) -> TensorDict:
+        """The first `count` instances of the literature's test set, in the form that `load_data` gives."""
+        raise NotImplementedError(f"{cls.__name__} has no standard test set")
+
+    def recipe(self) -> dict[str, Any]:
+        """Primitives from which `get_env(**recipe)` rebuilds this env, on the CPU. Objects are left out."""
+        skipped = ("name", "device", *self._unknown_keywords)
+        recipe = recipes.keep_primitives({k: v for k, v in self._arguments.items() if k not in skipped})
+        for keyword in getattr(self.generator, "callable_arguments", ()):
+            (recipe.get("generator_params") or {}).pop(keyword, None)
+        if recipes.accepts(type(self), "seed"):
+            recipe["seed"] = self.seed
+        return {"name": self.name, **recipe}
+
+
+def _with_done_flags(state: TensorDict) -> TensorDict:
+    """Give the state `done` and `terminated` of shape `[*B, 1]`."""
+    done = state.get("done", None)
+    if done is None:
+        done = torch.zeros(state.batch_size, dtype=torch.bool, device=_device_of(state))
+    done = done.reshape(*state.batch_size, 1).bool()
+    return state.set("done", done).set("terminated", done.clone())
+
+
+def _device_of(td: TensorDict) -> torch.device:
+    devices = (value.device for value in td.values(True, True) if isinstance(value, Tensor))
+    return td.device or next(devices, torch.device("cpu"))
+
+
+def _paths_and_names(
+    files: Path | dict[str, Path] | None,
+) -> tuple[Path | list[Path] | None, list[str] | None]:
+    return (list(files.values()), list(files)) if isinstance(files, dict) else (files, None)

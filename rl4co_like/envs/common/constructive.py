@@ -1,0 +1,107 @@
+"""Envs that build a solution action by action, with rules written once as pure functions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from rl4co_like.envs.common.base import TRANSIENT, RL4COEnvBase
+from rl4co_like.envs.common.features import State
+from rl4co_like.envs.common.stream import RandomStream
+from rl4co_like.errors import InputError
+
+RULE_MASK = "rule_mask"
+"""Where the state keeps the mask that `transition` gave, when a subclass overrides `get_action_mask`."""
+
+
+class ConstructiveEnv(RL4COEnvBase):
+    """An env defined by `initial_state`, `transition` and `step_reward`.
+
+    They take any leading shape `*B`, expanded tensors included, and never write into their input. They
+    use no `.item()` and no branch or shape that depends on data, so a step can be compiled or captured.
+    `_get_reward` and `check_solution_validity` take any leading shape too.
+    """
+
+    generator_class: ClassVar[Callable[..., Any] | None] = None
+    """What `generator_params` are passed to."""
+
+    def __init__(
+        self, generator: Any = None, generator_params: Mapping[str, Any] | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        if generator_params is not None and not isinstance(generator_params, Mapping):
+            raise InputError(f"generator_params must be a mapping, not {generator_params!r}")
+        build = type(self).generator_class
+        if generator_params and (generator is not None or build is None):
+            cause = "a generator is given" if generator is not None else "the env has no generator_class"
+            raise InputError(f"generator_params cannot be used, because {cause}")
+        self.generator = build(**(generator_params or {})) if generator is None and build else generator
+
+    def initial_state(self, instances: State) -> dict[str, Tensor]:
+        """The entries to add to checked instances, with `action_mask` `[*B, N]` and `done` `[*B, 1]`."""
+        raise NotImplementedError(f"{type(self).__name__} must define initial_state(instances)")
+
+    def transition(self, state: State, action: Tensor) -> dict[str, Tensor]:
+        """The entries that a legal `action`, `[*B]`, changes, always with `action_mask` and `done`.
+
+        Entries keep their shape and dtype. A finished row has one legal action, which changes nothing.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define transition(state, action)")
+
+    def step_reward(self, state: State, next_state: State) -> Tensor:
+        """The reward of one step, `[*B, 1]`: zero on finished rows, and summing to `get_reward`."""
+        raise NotImplementedError(f"{type(self).__name__} must define step_reward(state, next_state)")
+
+    @property
+    def has_pure_rules(self) -> bool:
+        return not any(self._overrides(method) for method in ("_step", "step", "get_action_mask"))
+
+    def get_action_mask(self, td: TensorDict) -> Tensor:
+        return td[RULE_MASK if RULE_MASK in td else "action_mask"]
+
+    def get_reward(self, td: TensorDict, actions: Tensor) -> Tensor:
+        if self.check_solution:
+            self.check_solution_validity(td, actions)
+        return self._get_reward(td, actions)
+
+    def _reset(self, td: TensorDict, batch_size: Sequence[int] | None = None) -> TensorDict:
+        if td is None:
+            raise InputError(f"{type(self).__name__} has no generator, so reset needs instances")
+        return self._with_own_mask(td.copy().update(self.initial_state(td)))
+
+    def _step(self, td: TensorDict) -> TensorDict:
+        state = {key: value for key, value in td.items() if key not in TRANSIENT}
+        action = td.get("action", None)
+        if action is None or action.shape != td.batch_size:
+            found = "none" if action is None else list(action.shape)
+            raise InputError(f"step needs an 'action' of shape {list(td.batch_size)}, but found {found}")
+        if RULE_MASK in state:
+            state["action_mask"] = state[RULE_MASK]
+        following = state | self.transition(state, action.long())
+        following["reward"] = self.step_reward(state, following)
+        following["terminated"] = following["done"].clone()
+        return self._with_own_mask(TensorDict(following, batch_size=td.batch_size, device=td.device))
+
+    def _with_own_mask(self, state: TensorDict) -> TensorDict:
+        if self._overrides("get_action_mask"):
+            # The rules may read their last mask, so an action that the subclass bars once must not be lost.
+            state[RULE_MASK] = state["action_mask"].clone()
+            own_mask = self.get_action_mask(state.clone())
+            state["action_mask"] = torch.where(state["done"], state[RULE_MASK], own_mask)
+        return state
+
+    def _apply_reset(
+        self, instances: TensorDict | None, batch: torch.Size, stream: RandomStream
+    ) -> TensorDict:
+        if self._overrides("_reset"):
+            return super()._apply_reset(instances, batch, stream)
+        return self._reset_rule(instances, batch)
+
+    def _next_state(self, td: TensorDict) -> TensorDict:
+        # Pure rules need neither the copy nor the flat batch that protect against a subclass's `_step`.
+        return super()._next_state(td) if self._overrides("_step") else self._step_rule(td)
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(ConstructiveEnv, method)

@@ -1,0 +1,47 @@
+"""An env's constructor arguments as primitives, which a checkpoint can hold without pickling."""
+
+import inspect
+import os
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+from rl4co_like.envs.common.samplers import DISTRIBUTION_NAMES
+
+
+def name_arguments(env_class: type, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of a call to the class, all by keyword."""
+    parameters = list(_parameters(env_class).values())[1:]
+    names = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+    return {**dict(zip(names, args, strict=False)), **kwargs}
+
+
+def accepts(env_class: type, keyword: str) -> bool:
+    """Whether the class's constructor takes this keyword."""
+    parameters = _parameters(env_class)
+    return keyword in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+
+
+def keep_primitives(entries: Mapping[Any, Any]) -> dict[str, Any]:
+    """The entries that can be written as None, bool, int, float, str, list and dict."""
+    converted = {str(key): _as_primitive(value) for key, value in entries.items()}
+    return {key: value for key, value in converted.items() if value is not NotImplemented}
+
+
+def _parameters(env_class: type) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(inspect.getattr_static(env_class, "__init__")).parameters
+
+
+def _as_primitive(value: Any) -> Any:
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str | os.PathLike):
+        return str(os.fspath(value))
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, Integral) else float(value)
+    if isinstance(value, Mapping):
+        return keep_primitives(value)
+    if isinstance(value, Sequence):
+        items = [_as_primitive(item) for item in value]
+        return NotImplemented if any(item is NotImplemented for item in items) else items
+    return DISTRIBUTION_NAMES.get(value, NotImplemented) if isinstance(value, type) else NotImplemented

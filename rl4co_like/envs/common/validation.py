@@ -1,0 +1,77 @@
+"""Checks of given instances and solutions, each with a one-line message."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from rl4co_like.envs.common.features import State
+from rl4co_like.envs.common.tensors import first_true, name_instance
+from rl4co_like.errors import InputError, InvalidSolutionError
+
+
+def require_entry(instances: State, key: str, batch: Sequence[int], shape: Sequence[int | str]) -> Tensor:
+    """The finite entry `key` of shape `[*batch, *shape]`. A name in `shape` stands for any size above 0."""
+    value = instances.get(key, None)
+    if not isinstance(value, Tensor):
+        present = ", ".join(sorted(map(str, instances.keys()))) or "nothing"
+        raise InputError(f"missing key {key!r}; found {present}")
+    expected = [*batch, *shape]
+    if value.dim() != len(expected) or any(
+        isinstance(size, int) and size != actual for size, actual in zip(expected, value.shape, strict=True)
+    ):
+        raise InputError(f"{key!r} has shape {list(value.shape)}, not [{', '.join(map(str, expected))}]")
+    if value.numel() == 0:
+        raise InputError(
+            f"{key!r} has shape {list(value.shape)}: no {'instances' if 0 in batch else 'nodes'}"
+        )
+    if value.is_floating_point():
+        refuse_where(~value.isfinite(), len(batch), f"{key!r} is NaN or infinite")
+    return value
+
+
+def require_coordinates(
+    instances: State, key: str, batch: Sequence[int], shape: Sequence[int | str]
+) -> Tensor:
+    """As `require_entry`, as float32 unless it is float64."""
+    value = require_entry(instances, key, batch, shape)
+    return value if value.dtype == torch.float64 else value.float()
+
+
+def refuse_where(faulty: Tensor, batch_dims: int, cause: str) -> None:
+    """Raise if any of `faulty`, `[*B, ...]`, is True, naming the first such instance and its entry."""
+    if faulty.any():
+        index = first_true(faulty)
+        has_entries = faulty.dim() > batch_dims and faulty.shape[batch_dims] > 1
+        entry = f", entry {index[batch_dims]}" if has_entries else ""
+        raise InputError(f"{cause} in {name_instance(index[:batch_dims])}{entry}")
+
+
+def require_actions(actions: Tensor, batch: Sequence[int], count: int) -> Tensor:
+    """`actions` as int64, if they are `[*batch, T]` and all lie in `range(count)`."""
+    if actions.is_floating_point() or actions.dtype == torch.bool:
+        raise InvalidSolutionError(f"actions must be integers, not {actions.dtype}")
+    if actions.dim() != len(batch) + 1 or actions.shape[:-1] != tuple(batch):
+        raise InvalidSolutionError(
+            f"actions of shape {list(actions.shape)} do not match instances of batch shape {list(batch)}"
+        )
+    if actions.numel():
+        lowest, highest = actions.aminmax()
+        if lowest < 0 or highest >= count:
+            index = first_true((actions < 0) | (actions >= count))
+            raise InvalidSolutionError(
+                f"{name_instance(index[:-1])}: node {int(actions[index])} is outside 0..{count - 1}"
+            )
+    return actions.long()
+
+
+def require_one_visit_each(actions: Tensor, count: int, first: int = 0) -> None:
+    """Raise unless `actions`, `[*B, T]`, hold each node from `first` to `count - 1` exactly once."""
+    ones = torch.ones((), dtype=torch.int32, device=actions.device).expand(actions.shape)
+    visits = ones.new_zeros(*actions.shape[:-1], count).scatter_add_(-1, actions, ones)[..., first:]
+    fewest, most = visits.aminmax()
+    if fewest == 1 and most == 1:
+        return
+    index = first_true(visits > 1 if most > 1 else visits == 0)
+    fault = f"is visited {int(visits[index])} times" if most > 1 else "is never visited"
+    raise InvalidSolutionError(f"{name_instance(index[:-1])}: node {index[-1] + first} {fault}")

@@ -1,0 +1,113 @@
+"""Random CVRP instances."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from rl4co_like.envs.common.generator import CountRange, Generator, SamplerArguments
+from rl4co_like.envs.common.samplers import distribution_name, require_number
+from rl4co_like.envs.routing.loads import fraction_dtype
+from rl4co_like.errors import InputError, require_count
+
+_CAPACITIES = {
+    10: 20, 15: 25, 20: 30, 30: 33, 40: 37, 50: 40, 60: 43,
+    75: 45, 100: 50, 125: 55, 150: 60, 200: 70, 500: 100, 1000: 150,
+}  # fmt: skip
+
+
+def standard_capacity(num_loc: int) -> int:
+    """The capacity that the literature uses for the nearest number of customers."""
+    return _CAPACITIES[min(_CAPACITIES, key=lambda size: abs(size - num_loc))]
+
+
+class CVRPGenerator(Generator):
+    """Draws `depot` `[2]`, `locs` `[N, 2]`, `capacity` `[1]` and `demand` `[N]`, as a fraction of it.
+
+    `num_loc=[lowest, highest]` draws one N per call. `capacity=[lowest, highest]` draws one whole capacity
+    per instance, log-uniformly. Uniform demands are whole and stay below `max_demand`, as in the standard
+    sets (1 to 9). Those of other distributions are rounded down and clamped to the two bounds.
+    """
+
+    def __init__(
+        self,
+        num_loc: int | Sequence[int] = 20,
+        min_loc: float = 0.0,
+        max_loc: float = 1.0,
+        loc_distribution: Any = "uniform",
+        depot_distribution: Any = None,
+        min_demand: int = 1,
+        max_demand: int = 10,
+        demand_distribution: Any = "uniform",
+        vehicle_capacity: float = 1.0,
+        capacity: float | Sequence[int] | None = None,
+        **sampler_arguments: Any,
+    ) -> None:
+        super().__init__()
+        self.sizes = CountRange("num_loc", num_loc)
+        self.num_loc, self.min_loc, self.max_loc = self.sizes.value, min_loc, max_loc
+        self.min_demand = require_count("min_demand", min_demand, minimum=0)
+        self.max_demand = require_count("max_demand", max_demand, minimum=self.min_demand)
+        self.vehicle_capacity = require_number("vehicle_capacity", vehicle_capacity, positive=True)
+        self.capacity: float | list[int] | None = None
+        if isinstance(capacity, Sequence):
+            self.capacity = CountRange("capacity", capacity).value
+        elif capacity is not None:
+            self.capacity = require_number("capacity", capacity, positive=True)
+        elif isinstance(self.num_loc, int):
+            self.capacity = standard_capacity(self.num_loc)
+
+        arguments = SamplerArguments(sampler_arguments)
+        self.loc_sampler = arguments.required_sampler("loc", loc_distribution, min_loc, max_loc)
+        self.depot_sampler = arguments.sampler("depot", depot_distribution, min_loc, max_loc)
+        self.demand_sampler = arguments.required_sampler(
+            "demand", demand_distribution, min_demand, max_demand
+        )
+        arguments.finish(self)
+
+        is_uniform = distribution_name(demand_distribution) == "uniform"
+        is_uniform = is_uniform and sampler_arguments.get("demand_sampler") is None
+        self._largest_demand = max(min_demand, max_demand - 1) if is_uniform else max_demand
+        room = self._capacity_bounds(self.sizes.lowest)[0] * self.vehicle_capacity
+        if self._largest_demand > room:
+            raise InputError(
+                f"demands reach {self._largest_demand}, above the capacity of {room:.15g}: "
+                "lower max_demand or raise capacity"
+            )
+
+    def _generate(self, batch_size: list[int]) -> TensorDict:
+        size = self.sizes.draw()
+        if self.depot_sampler is None:
+            points = self.loc_sampler.sample((*batch_size, size + 1, 2)).float()
+            depot, locs = points[..., 0, :].contiguous(), points[..., 1:, :].contiguous()
+        else:
+            depot = self.depot_sampler.sample((*batch_size, 1, 2)).squeeze(-2).float()
+            locs = self.loc_sampler.sample((*batch_size, size, 2)).float()
+        demand = self.demand_sampler.sample((*batch_size, size)).double().floor()
+        demand = demand.clamp(self.min_demand, self._largest_demand)
+        lowest, highest = self._capacity_bounds(size)
+        capacity = _draw_capacity((*batch_size, 1), lowest, highest)
+        dtype = fraction_dtype(highest * max(1.0, self.vehicle_capacity))
+        entries = {
+            "depot": depot,
+            "locs": locs,
+            "demand": (demand / capacity).to(dtype),
+            "capacity": capacity.to(dtype),
+        }
+        if self.vehicle_capacity != 1:
+            entries["vehicle_capacity"] = torch.full_like(entries["capacity"], self.vehicle_capacity)
+        return TensorDict(entries, batch_size=batch_size)
+
+    def _capacity_bounds(self, size: int) -> tuple[float, float]:
+        capacity = standard_capacity(size) if self.capacity is None else self.capacity
+        return (capacity[0], capacity[1]) if isinstance(capacity, list) else (capacity, capacity)
+
+
+def _draw_capacity(shape: tuple[int, ...], lowest: float, highest: float) -> Tensor:
+    capacity = torch.empty(shape, dtype=torch.float64)
+    if lowest == highest:
+        return capacity.fill_(lowest)
+    return capacity.uniform_(math.log(lowest), math.log(highest + 1)).exp().floor().clamp(lowest, highest)

@@ -1,0 +1,101 @@
+"""CVRP instances: what makes one valid, and its forms in memory and on disk."""
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from rl4co_like.envs.common.features import State
+from rl4co_like.envs.common.tensors import unexpand
+from rl4co_like.envs.common.validation import refuse_where, require_coordinates, require_entry
+from rl4co_like.envs.routing.loads import exact_loads, fraction_dtype, to_units
+
+
+def check_instances(td: TensorDict) -> dict[str, Tensor]:
+    """The valid instances in `td`, which may be a state, with `locs` holding the customers only."""
+    batch = td.batch_size
+    locs = require_coordinates(td, "locs", batch, ("N", 2))
+    if "visited" in td:
+        depot, locs = locs[..., 0, :], locs[..., 1:, :]
+    else:
+        depot = require_coordinates(td, "depot", batch, (2,))
+    dtype = torch.promote_types(depot.dtype, locs.dtype)
+    demand = _as_float(require_entry(td, "demand", batch, (locs.shape[-2],)))
+    entries = {"depot": depot.to(dtype), "locs": locs.to(dtype), "demand": demand}
+    entries |= {key: _require_capacity(td, key) for key in ("capacity", "vehicle_capacity") if key in td}
+    refuse_where(demand < 0, len(batch), "'demand' is negative")
+    units, limit = loads_of(entries)
+    hint = (
+        " (in memory it is a fraction of it)"
+        if (demand > 1).any() and (demand == demand.round()).all()
+        else ""
+    )
+    refuse_where(units[..., 1:] > limit, len(batch), f"'demand' is above the capacity{hint}")
+    return entries
+
+
+def loads_of(td: State) -> tuple[Tensor, Tensor]:
+    """Exact demands `[*B, N + 1]`, 0 at the depot, and the limit of a route `[*B, 1]`, both float64."""
+    demand = td["demand"]
+    batch = demand.shape[:-1]
+    capacities = [unexpand(capacity_of(td, key), len(batch)) for key in ("capacity", "vehicle_capacity")]
+    units, limit = exact_loads(unexpand(demand, len(batch)), *capacities)
+    return torch.nn.functional.pad(units, (1, 0)).expand(*batch, -1), limit.expand(*batch, 1)
+
+
+def capacity_of(td: State, key: str) -> Tensor:
+    """`capacity` or `vehicle_capacity` as `[*B, 1]`. Each is 1 where the instances have none."""
+    demand, value = td["demand"], td.get(key, None)
+    shape = (*demand.shape[:-1], 1)
+    return demand.new_ones(()).expand(shape) if value is None else value.reshape(shape)
+
+
+def nodes_of(td: State) -> Tensor:
+    """The coordinates `[*B, N + 1, 2]` of the depot and the customers, from instances or a state."""
+    locs = td["locs"]
+    if locs.shape[-2] > td["demand"].shape[-1]:
+        return locs
+    batch = locs.shape[:-2]
+    depot, customers = unexpand(td["depot"], len(batch)).unsqueeze(-2), unexpand(locs, len(batch))
+    distinct = torch.broadcast_shapes(depot.shape[:-2], customers.shape[:-2])
+    nodes = torch.cat([depot.expand(*distinct, -1, -1), customers.expand(*distinct, -1, -1)], -2)
+    return (nodes if nodes.is_floating_point() else nodes.float()).expand(*batch, -1, -1)
+
+
+def from_file(td: TensorDict) -> dict[str, Tensor]:
+    """Float32 coordinates, and demands as fractions of `capacity` `[B, 1]`."""
+    batch = td.batch_size
+    locs = require_coordinates(td, "locs", batch, ("N", 2)).float()
+    entries = {"locs": locs, "depot": require_coordinates(td, "depot", batch, (2,)).float()}
+    demand = require_entry(td, "demand", batch, (locs.shape[-2],))
+    if "capacity" not in td:
+        return entries
+    capacity, demand = _require_capacity(td, "capacity").double(), demand.double()
+    # RL4CO's generator emits fractions, and gives its capacity a trailing axis.
+    is_divided = td["capacity"].dim() == 2 and demand.max() <= 1 and (demand != demand.round()).any()
+    dtype = fraction_dtype(float((capacity * capacity_of(td, "vehicle_capacity").clamp(min=1)).max()))
+    fractions = demand if is_divided else demand / capacity
+    return entries | {"demand": fractions.to(dtype), "capacity": capacity.to(dtype)}
+
+
+def to_file(td: TensorDict) -> dict[str, Tensor]:
+    """Demands in the units of `capacity`, which loses its trailing axis."""
+    if "capacity" not in td:
+        return {}
+    units, whole = to_units(td["demand"], td["capacity"])
+    # A fractional demand stays in float64, or dividing it again would not give the same bits.
+    dtype = fraction_dtype(float(units.max())) if whole.all() else torch.float64
+    return {"demand": units.to(dtype), "capacity": td["capacity"].squeeze(-1)}
+
+
+def _require_capacity(td: TensorDict, key: str) -> Tensor:
+    batch = td.batch_size
+    value = require_entry(td, key, batch, () if td[key].dim() == len(batch) else (1,))
+    value = _as_float(value).reshape(*batch, 1)
+    refuse_where(value <= 0, len(batch), f"{key!r} is not above 0")
+    return value
+
+
+def _as_float(value: Tensor) -> Tensor:
+    if value.dtype in (torch.float32, torch.float64):
+        return value
+    return value.to(fraction_dtype(float(value.double().max())))

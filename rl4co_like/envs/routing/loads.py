@@ -1,0 +1,35 @@
+"""Loads that add up exactly, although demands are kept as fractions of the capacity."""
+
+import torch
+from torch import Tensor
+
+ROUNDING = 2.0**-23
+"""The relative error that float32 can leave in a fraction."""
+_LARGEST_FLOAT32_CAPACITY = 2**22
+"""Up to here, a float32 fraction times the capacity is well within half a unit of the whole demand."""
+
+
+def fraction_dtype(largest_capacity: float) -> torch.dtype:
+    """The narrowest dtype whose fractions of this capacity still tell whole demands apart."""
+    return torch.float32 if largest_capacity <= _LARGEST_FLOAT32_CAPACITY else torch.float64
+
+
+def to_units(fractions: Tensor, capacity: Tensor) -> tuple[Tensor, Tensor]:
+    """Demands `[*B, N]` in the units of `capacity` `[*B, 1]`, as float64, and where all are whole `[*B, 1]`.
+
+    Whole demands are recovered exactly. An instance with any other demand is only scaled.
+    """
+    scaled = fractions.double() * capacity.double()
+    rounded = scaled.round()
+    whole = ((scaled - rounded).abs() <= ROUNDING * rounded).all(-1, keepdim=True)
+    return torch.where(whole, rounded, scaled), whole
+
+
+def exact_loads(fractions: Tensor, capacity: Tensor, vehicle_capacity: Tensor) -> tuple[Tensor, Tensor]:
+    """Demands `[*B, N]` and a limit `[*B, 1]`, both float64: a load fits if its sum is at most the limit.
+
+    For whole demands that is exact. For others the limit allows for the rounding of float32 and no more.
+    """
+    units, whole = to_units(fractions, capacity)
+    limit, _ = to_units(vehicle_capacity, capacity)
+    return units, torch.where(whole, limit, limit * (1 + ROUNDING))

@@ -1,0 +1,179 @@
+"""The travelling salesman problem: the shortest closed tour through all cities."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from rl4co_like.envs.common.constructive import ConstructiveEnv
+from rl4co_like.envs.common.features import NO_NODE, Features, State
+from rl4co_like.envs.common.generator import CountRange, Generator, SamplerArguments
+from rl4co_like.envs.common.samplers import require_number
+from rl4co_like.envs.common.standard_sets import draw_standard
+from rl4co_like.envs.common.validation import require_actions, require_coordinates, require_one_visit_each
+from rl4co_like.envs.routing.geometry import leg_length, tour_length
+from rl4co_like.envs.routing.solutions import as_rows, stack_actions
+from rl4co_like.errors import require_count, require_known
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class TSPGenerator(Generator):
+    """Draws `locs`, `[*B, N, 2]`. With `num_loc=[lowest, highest]`, each call draws one N."""
+
+    def __init__(
+        self,
+        num_loc: int | Sequence[int] = 20,
+        min_loc: float = 0.0,
+        max_loc: float = 1.0,
+        init_sol_type: str = "random",
+        loc_distribution: Any = "uniform",
+        **sampler_arguments: Any,
+    ) -> None:
+        super().__init__()
+        require_known("init_sol_type", init_sol_type, ("random", "greedy"))
+        self.sizes = CountRange("num_loc", num_loc)
+        self.num_loc, self.min_loc, self.max_loc = self.sizes.value, min_loc, max_loc
+        self.init_sol_type = init_sol_type
+        arguments = SamplerArguments(sampler_arguments)
+        self.loc_sampler = arguments.required_sampler("loc", loc_distribution, min_loc, max_loc)
+        arguments.finish(self)
+
+    def _generate(self, batch_size: list[int]) -> TensorDict:
+        locs = self.loc_sampler.sample((*batch_size, self.sizes.draw(), 2))
+        return TensorDict({"locs": locs.float()}, batch_size=batch_size)
+
+
+class TSPFeatures(Features):
+    """Coordinates, with the two ends of the path so far as anchors."""
+
+    node_size = 2
+    anchor_count = 2
+    coordinate_keys = ("locs",)
+
+    def nodes(self, state: State) -> Tensor:
+        return state["locs"]
+
+    def anchors(self, state: State) -> Tensor:
+        ends = torch.stack([state["current_node"], state["first_node"]], -1)
+        return ends.masked_fill_(state["i"] == 0, NO_NODE)
+
+
+class TSPEnv(ConstructiveEnv):
+    """Each action is the next city. The reward is minus the length of the closed tour.
+
+    Instance: `locs` `[N, 2]`. The state adds `first_node` and `current_node` `[]`, the number `i` `[1]` of
+    cities visited, and `action_mask` `[N]`. A finished row's one legal action is its last city.
+    """
+
+    name = "tsp"
+    generator_class = TSPGenerator
+    features = TSPFeatures()
+    state_only_keys = ("first_node", "current_node", "i", "action_mask")
+
+    @classmethod
+    def check_instances(cls, td: TensorDict) -> dict[str, Tensor]:
+        return {"locs": require_coordinates(td, "locs", td.batch_size, ("N", 2))}
+
+    def initial_state(self, instances: State) -> dict[str, Tensor]:
+        locs = instances["locs"]
+        batch = locs.shape[:-2]
+        return {
+            "first_node": locs.new_zeros(batch, dtype=torch.int64),
+            "current_node": locs.new_zeros(batch, dtype=torch.int64),
+            "i": locs.new_zeros((*batch, 1), dtype=torch.int64),
+            "action_mask": locs.new_ones(locs.shape[:-1], dtype=torch.bool),
+            "done": locs.new_zeros((*batch, 1), dtype=torch.bool),
+        }
+
+    def transition(self, state: State, action: Tensor) -> dict[str, Tensor]:
+        mask, visited = state["action_mask"], state["i"]
+        count = mask.shape[-1]
+        done = visited >= count - 1
+        return {
+            "first_node": torch.where(visited.squeeze(-1).bool(), state["first_node"], action),
+            "current_node": action,
+            "i": (visited + 1).clamp_(max=count),
+            # Writing `done` bars the city, except that the last one stays legal for padding.
+            "action_mask": mask.scatter(-1, action.unsqueeze(-1), done),
+            "done": done,
+        }
+
+    def step_reward(self, state: State, next_state: State) -> Tensor:
+        locs, city = state["locs"], next_state["current_node"].unsqueeze(-1)
+        leg = leg_length(locs, state["current_node"].unsqueeze(-1), city) * (state["i"] > 0)
+        home = leg_length(locs, city, next_state["first_node"].unsqueeze(-1)) * next_state["done"]
+        return torch.where(state["done"], 0.0, -(leg + home))
+
+    def _get_reward(self, td: State, actions: Tensor) -> Tensor:
+        locs = td["locs"]
+        return -tour_length(locs if locs.is_floating_point() else locs.float(), actions.long())
+
+    @staticmethod
+    def check_solution_validity(td: State, actions: Tensor) -> None:
+        """Each city comes once. Only the last may be repeated, as padding after the whole tour."""
+        *batch, count, _ = td["locs"].shape
+        actions = require_actions(actions, batch, count)
+        if actions.shape[-1] > count and (actions[..., count:] == actions[..., count - 1 : count]).all():
+            actions = actions[..., :count]
+        require_one_visit_each(actions, count)
+
+    def pad_actions(self, actions: Tensor, length: int) -> Tensor:
+        padding = actions[..., -1:].expand(*actions.shape[:-1], length - actions.shape[-1])
+        return torch.cat([actions, padding], -1)
+
+    @classmethod
+    def _from_file(cls, td: TensorDict) -> dict[str, Tensor]:
+        return {"locs": cls.check_instances(td)["locs"].float()}
+
+    @classmethod
+    def standard_instances(cls, size: int, count: int, random: np.random.RandomState) -> TensorDict:
+        return TensorDict({"locs": draw_standard(random.uniform, count, size, 2)}, batch_size=[count])
+
+    @classmethod
+    def local_search(  # type: ignore[override]
+        cls, td: State, actions: Tensor, *, max_iterations: int | None = None
+    ) -> Tensor:
+        """Tours `[*B, N]` that are no longer than the given ones."""
+        from rl4co_like.solvers.tsp import improve_tour
+
+        cls.check_solution_validity(td, actions)
+        tours = as_rows(actions[..., : td["locs"].shape[-2]].long(), 1)
+        improved = [
+            improve_tour(coordinates, tour.copy(), max_iterations=max_iterations)
+            for coordinates, tour in zip(as_rows(td["locs"], 2), tours, strict=True)
+        ]
+        return stack_actions(improved, actions.shape[:-1], actions.device)
+
+    @classmethod
+    def solve(  # type: ignore[override]
+        cls, instances: TensorDict, max_runtime: float, num_procs: int = 1, *, seed: int = 0
+    ) -> tuple[Tensor, Tensor]:
+        """Tours `[*B, N]` and their lengths `[*B]`, from `max_runtime` seconds of search on each."""
+        from rl4co_like.solvers.parallel import map_instances
+
+        seconds = require_number("max_runtime", max_runtime, positive=True)
+        locs = cls.check_instances(instances)["locs"]
+        jobs = [(coordinates, seconds, seed) for coordinates in as_rows(locs, 2)]
+        tours = map_instances(_search_tour, jobs, require_count("num_procs", num_procs))
+        actions = stack_actions(tours, instances.batch_size, locs.device)
+        cls.check_solution_validity(instances, actions)
+        return actions, tour_length(locs, actions)
+
+    @staticmethod
+    def render(td: State, actions: Tensor | None = None, ax: "Axes | None" = None) -> "Axes":
+        from rl4co_like.plots.routes import draw_routes
+
+        coordinates = as_rows(td["locs"], 2)[0]
+        tours = [] if actions is None else [as_rows(actions, 1)[0, : len(coordinates)].tolist()]
+        return draw_routes(coordinates, tours, ax=ax)
+
+
+def _search_tour(coordinates: np.ndarray, seconds: float, seed: int) -> Any:
+    from rl4co_like.solvers.tsp import search_tour
+
+    return search_tour(coordinates, None, seconds=seconds, seed=seed)
