@@ -50,6 +50,7 @@ def draw_routes(
     line_width = float(np.clip(5 * spacing**0.5, 0.4, 1.8))
     node_size = float(np.clip(45 * spacing, 0.9, 7)) ** 2
 
+    x, y = points.T
     unvisited = np.ones(len(points), dtype=bool)
     solid_legs = depot is None or len(paths) <= MOST_ROUTES_WITH_SOLID_LEGS
     for index, path in enumerate(paths):
@@ -61,13 +62,13 @@ def draw_routes(
             legs = [loop[:2], loop[-2:]]
             ax.add_collection(LineCollection(legs, colors=[colour], linewidths=line_width / 2, alpha=0.3))
         node_colour = colour if len(paths) > 1 else INK
-        ax.scatter(*points[path].T, s=node_size, color=node_colour, linewidths=0, zorder=3)
+        ax.scatter(x[path], y[path], s=node_size, color=node_colour, linewidths=0, zorder=3)
 
     if depot is not None:
         unvisited[depot] = False
-        ax.scatter(*points[depot], s=90, marker="s", color=INK, edgecolors="white", zorder=4)
+        ax.scatter(x[depot], y[depot], s=90, marker="s", color=INK, edgecolors="white", zorder=4)
     if unvisited.any():
-        ax.scatter(*points[unvisited].T, s=node_size, color=UNVISITED if paths else INK, linewidths=0)
+        ax.scatter(x[unvisited], y[unvisited], s=node_size, color=UNVISITED if paths else INK, linewidths=0)
 
     # Widening the limits, not shrinking the box, keeps points on one line from collapsing the picture.
     ax.set_aspect("equal", adjustable="datalim")

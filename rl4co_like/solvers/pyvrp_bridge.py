@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 import pyvrp
@@ -16,7 +17,9 @@ from rl4co_like.solvers.interrupts import until_interrupted
 
 DISTANCE_DIGITS = 9
 LARGEST_SUM = 2**61  # PyVRP adds loads and costs in int64, unchecked
-PENALTY_START = 1.0
+# The first price of overloading by the largest demand, in longest edges, and the iterations between its
+# updates. Both were chosen on CVRPLIB X instances, in runs of about a second.
+PENALTY_START = 5.0
 PENALTY_PERIOD = 100
 
 
@@ -119,7 +122,7 @@ def _build_penalties(data: pyvrp.ProblemData) -> pyvrp.PenaltyManager:
 def _build_problem(
     points: Floats, loads: Integers, capacity: int, rounding: str, num_vehicles: int
 ) -> pyvrp.ProblemData:
-    distances = _whole_distances(points, rounding)
+    distances: Any = _whole_distances(points, rounding)  # PyVRP's stubs mistype arrays
     # Should the total load overflow, count in coarser units, rounded so that what fits there truly fits.
     unit = sum(loads.tolist()) // LARGEST_SUM + 1
     room = capacity // unit
@@ -135,7 +138,7 @@ def _build_problem(
 
 
 def _whole_distances(points: Floats, rounding: str) -> Integers:
-    """`[n, n]` distances times a power of ten, which keeps rounded ones exact, to `DISTANCE_DIGITS` digits."""
+    """`[n, n]` distances to `DISTANCE_DIGITS` digits. Scaling by a power of ten keeps rounded ones exact."""
     distances = distances_between(points[:, None], points[None], rounding)
     if (longest := distances.max()) > 0:
         distances *= 10.0 ** (DISTANCE_DIGITS - math.ceil(math.log10(longest)))

@@ -79,7 +79,8 @@ def kick_and_repair(graph: Graph, tour: Tour, search: Search, depth: int, draws:
             continue
         before_kick = tour.num_reversals[0]
         loss = _double_bridge(graph, tour, search)
-        loss -= descend(graph, tour, search, depth, np.int64(MAX_REPAIR_CHAINS))[1]  # type: ignore[arg-type]
+        # As a bare constant, the bound would make numba compile `descend` a second time.
+        loss -= descend(graph, tour, search, depth, np.int64(MAX_REPAIR_CHAINS))[1]
         search.num_stalled[0] += 1
         # Once kicks all over the tour have failed, a step uphill is the only way on.
         if loss > graph.tolerance and search.num_stalled[0] < len(tour.order):

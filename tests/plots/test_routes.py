@@ -1,0 +1,58 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+from rl4co_like.errors import InputError
+from rl4co_like.plots.routes import draw_routes
+
+SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def test_a_tour_is_closed_on_the_given_axes():
+    _, ax = plt.subplots()
+    assert draw_routes(SQUARE, [[2, 0, 1, 3]], ax=ax) is ax
+    assert np.array_equal(ax.lines[0].get_xydata(), SQUARE[[2, 0, 1, 3, 2]])
+    assert ax.get_aspect() == 1
+
+
+def test_routes_pass_through_the_depot_and_empty_ones_are_skipped():
+    first, second = draw_routes(SQUARE, [[0, 1], [], [3]], depot=2).lines
+    assert np.array_equal(first.get_xydata(), SQUARE[[2, 0, 1, 2]])
+    assert np.array_equal(second.get_xydata(), SQUARE[[2, 3, 2]])
+
+
+def test_forty_routes_have_forty_colours_and_keep_their_depot_legs():
+    points = np.random.default_rng(0).random((81, 2))
+    ax = draw_routes(points, np.arange(1, 81).reshape(40, 2), depot=0)
+    assert len({line.get_color() for line in ax.lines}) == 40
+    legs = [leg for drawn in ax.collections if hasattr(drawn, "get_segments") for leg in drawn.get_segments()]
+    assert sum((leg == points[0]).all(axis=1).any() for leg in legs) == 80
+
+
+@pytest.mark.parametrize("points", [SQUARE, SQUARE[:1], np.ones((3, 2))])
+def test_an_instance_alone_shows_every_node_and_its_title_as_written(points):
+    ax = draw_routes(points, [], title=r"$\no_formula$")
+    ax.figure.canvas.draw()
+    assert not ax.lines
+    assert np.array_equal(ax.collections[0].get_offsets(), points)
+    assert ax.get_title() == r"$\no_formula$"
+
+
+@pytest.mark.parametrize(
+    ("points", "routes", "depot", "message"),
+    [
+        (SQUARE.T, [], None, "shape"),
+        (SQUARE, [[0, 4]], None, "node 4"),
+        (SQUARE, [0, 1, 2], None, "sequence"),
+        (SQUARE, [], -1, "depot"),
+    ],
+)
+def test_bad_input_is_named(points, routes, depot, message):
+    with pytest.raises(InputError, match=message):
+        draw_routes(points, routes, depot=depot)
