@@ -17,6 +17,7 @@ from rl4co_like.solvers.interrupts import until_interrupted
 
 DISTANCE_DIGITS = 9
 LARGEST_SUM = 2**61  # PyVRP adds loads and costs in int64, unchecked
+LARGEST_COARSE_LOAD = LARGEST_SUM // 10 ** (DISTANCE_DIGITS + 1)  # leaves room for the highest penalty
 # The first price of overloading by the largest demand, in longest edges, and the iterations between its
 # updates. Both were chosen on CVRPLIB X instances, in runs of about a second.
 PENALTY_START = 5.0
@@ -63,8 +64,14 @@ def solve_cvrp(
     with until_interrupted():
         # Idle vehicles slow each iteration, and a good solution needs hardly more than the sweep does.
         num_vehicles = max(len(start), math.ceil(1.3 * len(sweep)) + 3)
-        data = _build_problem(points, loads, int(capacity), rounding, num_vehicles)
-        _search(data, start, seed, deadline, incumbent)
+        # Exact loads come first, since they allow exact fits. But when they are huge, no penalty that fits
+        # an int64 deters a route from going a few units over, and only coarse loads give feasible routes.
+        for largest_total in (LARGEST_SUM, LARGEST_COARSE_LOAD):
+            deliveries, room = _coarsen(loads, int(capacity), largest_total)
+            data = _build_problem(points, deliveries, room, rounding, num_vehicles)
+            _search(data, start, seed, deadline, incumbent)
+            if incumbent.solution is not None:
+                break
     # PyVRP saw scaled distances, so the true ones decide.
     return min(start, incumbent.routes() or start, key=lambda routes: routes_length(points, routes, rounding))
 
@@ -87,7 +94,7 @@ class _Incumbent(pyvrp.IteratedLocalSearchCallbacks):
 def _search(
     data: pyvrp.ProblemData, start: list[list[int]], seed: int, deadline: float, incumbent: _Incumbent
 ) -> None:
-    """`pyvrp.solve`, but with our own penalties, and a descent from the start before the first kick."""
+    """`pyvrp.solve`, but with our own penalties, and only if a first descent ends feasible."""
     random = pyvrp.RandomNumberGenerator(seed=seed % 2**32)
     local_search = LocalSearch(data, random, compute_neighbours(data))
     for operator in OPERATORS:
@@ -96,9 +103,9 @@ def _search(
     penalties = _build_penalties(data)
 
     solution = pyvrp.Solution(data, [[node - 1 for node in route] for route in start])
-    descended = local_search(solution, penalties.max_cost_evaluator(), exhaustive=True)
-    if descended.is_feasible():
-        solution = descended
+    solution = local_search(solution, penalties.max_cost_evaluator(), exhaustive=True)
+    if not solution.is_feasible():
+        return
     incumbent.on_best(solution)
 
     parameters = pyvrp.IteratedLocalSearchParams(callbacks=incumbent)
@@ -119,19 +126,22 @@ def _build_penalties(data: pyvrp.ProblemData) -> pyvrp.PenaltyManager:
     return pyvrp.PenaltyManager(([initial], initial, initial), parameters)
 
 
+def _coarsen(loads: Integers, capacity: int, largest_total: int) -> tuple[list[int], int]:
+    """Loads and capacity in units that bound the total, rounded so that what fits in them truly fits."""
+    unit = sum(loads.tolist()) // largest_total + 1
+    room = capacity // unit
+    return np.minimum(-(-loads // unit), room).tolist(), room
+
+
 def _build_problem(
-    points: Floats, loads: Integers, capacity: int, rounding: str, num_vehicles: int
+    points: Floats, deliveries: list[int], capacity: int, rounding: str, num_vehicles: int
 ) -> pyvrp.ProblemData:
     distances: Any = _whole_distances(points, rounding)  # PyVRP's stubs mistype arrays
-    # Should the total load overflow, count in coarser units, rounded so that what fits there truly fits.
-    unit = sum(loads.tolist()) // LARGEST_SUM + 1
-    room = capacity // unit
-    deliveries = np.minimum(-(-loads // unit), room).tolist()
     return pyvrp.ProblemData(
         locations=[pyvrp.Location(x, y) for x, y in points.tolist()],
         clients=[pyvrp.Client(node, delivery=[deliveries[node]]) for node in range(1, len(points))],
         depots=[pyvrp.Depot(0)],
-        vehicle_types=[pyvrp.VehicleType(num_vehicles, capacity=[room])],
+        vehicle_types=[pyvrp.VehicleType(num_vehicles, capacity=[capacity])],
         distance_matrices=[distances],
         duration_matrices=[np.zeros_like(distances)],
     )

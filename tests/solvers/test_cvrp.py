@@ -139,11 +139,12 @@ def test_pyvrp_is_feasible_with_no_time_and_no_start(seconds, instance):
 
 
 @both_solvers
-def test_a_total_load_beyond_int64_does_not_overflow(solver):
+@pytest.mark.parametrize("capacity", [2**50, 2**60])
+def test_huge_loads_that_just_miss_a_fit_are_still_merged(solver, capacity):
     points, _ = random_instance(41, 0)
-    demands = np.r_[0, np.full(40, 2**58 + 1)]
-    routes = solver(points, demands, 2**60, one_route_each(41))
-    assert is_feasible(routes, demands, 2**60)
+    demands = np.r_[0, np.full(40, capacity // 4 + 1)]
+    routes = solver(points, demands, capacity, one_route_each(41))
+    assert is_feasible(routes, demands, capacity)
     assert len(routes) < 20
 
 
