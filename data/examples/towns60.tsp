@@ -1,5 +1,5 @@
 NAME : towns60
-COMMENT : 60 made-up towns around a lake
+COMMENT : 60 made-up towns
 TYPE : TSP
 DIMENSION : 60
 EDGE_WEIGHT_TYPE : EUC_2D

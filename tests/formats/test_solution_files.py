@@ -1,0 +1,69 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rl4co_like.errors import InputError
+from rl4co_like.formats import RoutingInstance, SolutionFile, read_solution, write_solution
+
+SQUARE = [[0, 0], [0, 1], [1, 1], [1, 0]]
+TSP = RoutingInstance("square", "tsp", SQUARE)
+CVRP = RoutingInstance("square", "cvrp", SQUARE, demands=[0, 1, 1, 1], capacity=2)
+
+
+def read(folder, text, instance):
+    (folder / "answer").write_text(text)
+    return read_solution(folder / "answer", instance)
+
+
+def test_a_tour_is_written_with_the_instances_numbers(tmp_path):
+    write_solution(tmp_path / "answer", TSP, [0, 3, 2, 1], 4)
+    assert (tmp_path / "answer").read_text().endswith("DIMENSION : 4\nTOUR_SECTION\n1\n4\n3\n2\n-1\nEOF\n")
+
+
+def test_routes_are_written_as_cvrplib_does(tmp_path):
+    write_solution(tmp_path / "answer", CVRP, [[2, 1], [3]], 5)
+    assert (tmp_path / "answer").read_text() == "Route #1: 2 1\nRoute #2: 3\nCost 5\n"
+
+
+@pytest.mark.parametrize("rows", ["1 4\n3 2 -1\nEOF", "1\n4\n3\n2\n-1\n-1\n", "1 4 3 2"])
+def test_tours_may_wrap_anywhere(tmp_path, rows):
+    assert read(tmp_path, f"TOUR_SECTION\n{rows}", TSP).solution == [0, 3, 2, 1]
+
+
+def test_tours_follow_the_instances_numbering(tmp_path):
+    shuffled = RoutingInstance("square", "tsp", SQUARE, identifiers=[3, 0, 1, 2])
+    assert read(tmp_path, "TOUR_SECTION\n0 1 2 3 4", shuffled).solution == [1, 2, 3, 0, 4]
+
+
+def test_routes_in_other_spellings(tmp_path):
+    text = "route 1 : 2 1\r\nROUTE #2:\t3\r\nCost: 5.5\r\nTime 0.2\r\n"
+    assert read(tmp_path, text, CVRP) == SolutionFile([[2, 1], [3]], 5.5)
+
+
+@pytest.mark.parametrize(
+    ("instance", "text", "message"),
+    [
+        (TSP, "Route #1: 1 2 3", "line 1: a tsp solution must be a TSPLIB tour"),
+        (TSP, "TYPE : TOUR", "TOUR_SECTION is missing"),
+        (TSP, "TOUR_SECTION\n1 2 -1\n3 4 -1", "line 2: more numbers follow"),
+        (TSP, "TOUR_SECTION\n1 2.5", "line 2: a node must be a whole number"),
+        (CVRP, "Route #1: 1 two", "line 1: a customer must be"),
+        (CVRP, "Route #1: 1 2\n3", "line 2: expected 'Route #1"),
+        (CVRP, "Route #1: 1 2\nRoute #2 3", "line 2: expected 'Route #1"),
+        (CVRP, "Nothing found", "must have lines of the form"),
+    ],
+)
+def test_malformed_solutions(tmp_path, instance, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text, instance)
+
+
+@given(st.permutations(range(4)), st.permutations(range(4)), st.integers(0, 1))
+def test_solutions_survive_a_round_trip(tmp_path_factory, order, numbers, first):
+    path = tmp_path_factory.getbasetemp() / "round-trip"
+    identifiers = [number + first for number in numbers]
+    tsp = RoutingInstance("x", "tsp", SQUARE, identifiers=identifiers)
+    cvrp = RoutingInstance("x", "cvrp", SQUARE, "exact", [0] * 4, 1, order[0], identifiers)
+    for instance, solution in [(tsp, order), (cvrp, [order[1:3], order[3:]])]:
+        write_solution(path, instance, solution, 1)
+        assert read_solution(path, instance).solution == solution
