@@ -102,4 +102,6 @@ class InferredFeatures(Features):
     def scalars(self, state: State) -> Tensor:
         if not self.scalar_keys:
             return super().scalars(state)
-        return torch.stack([state[key].reshape(state["action_mask"].shape[:-1]) for key in self.scalar_keys], -1)
+        return torch.stack(
+            [state[key].reshape(state["action_mask"].shape[:-1]) for key in self.scalar_keys], -1
+        )

@@ -1,0 +1,1 @@
+"""The numba back end: float32 on any processor that LLVM knows."""

@@ -1,0 +1,157 @@
+"""The fused decoder on the CPU: checks and lays out tensors for the numba kernels."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from rl4co_like.errors import InputError
+from rl4co_like.kernels.cpu.launch import Kernel, round_up
+from rl4co_like.kernels.cpu.pointer_kernels import (
+    BAD_ANCHOR,
+    EMPTY_MASK,
+    choose_actions,
+    differentiate_steps,
+    scratch_sizes,
+)
+from rl4co_like.kernels.cpu.vectors import LANES
+from rl4co_like.kernels.tables import Choice, Queries, Tables, require_shape
+
+_FAULTS = {
+    EMPTY_MASK: "the env's action mask allows no action in some row",
+    BAD_ANCHOR: "an anchor of the env's features is not a node",
+}
+
+
+class CpuDecoder:
+    """A `FusedDecoder` for float32 tables of any size."""
+
+    def __init__(self, tables: Tables, tanh_clipping: float, temperature: float) -> None:
+        self.tables = tables
+        self.instances, self.nodes, width = tables.keys.shape
+        self.head_width = width // tables.heads
+        self.padded = {"edge_scales": tables.keys.new_zeros(tables.heads)} | {
+            name: self._pad(name, tensor.detach()).contiguous() for name, tensor in tables.tensors().items()
+        }
+        query_width = self.padded["anchor_queries"].shape[-1]
+        span, self.scratch_size = scratch_sizes(self.nodes, query_width, tables.heads)
+        self.arguments: dict[str, Any] = self.padded | {
+            "instances": self.instances,
+            "nodes": self.nodes,
+            "padded_nodes": round_up(self.nodes),
+            "heads": tables.heads,
+            "width": self.padded["keys"].shape[-1],
+            "query_width": query_width,
+            "anchor_count": tables.anchor_queries.shape[1],
+            "scalar_count": len(tables.scalar_queries),
+            "span": span,
+            "tanh_clipping": tanh_clipping,
+            "temperature": temperature,
+            "leak": tables.leak,
+        }
+
+    def _group_size(self, name: str) -> int | None:
+        """How many numbers of a table's last axis are padded together to whole vectors."""
+        return {"edges": self.nodes, "logit_bias": self.nodes, "edge_scales": None}.get(name, self.head_width)
+
+    def _pad(self, name: str, tensor: Tensor) -> Tensor:
+        size = self._group_size(name)
+        if size is None or size % LANES == 0:
+            return tensor
+        return pad(tensor.unflatten(-1, (tensor.shape[-1] // size, size)), (0, -size % LANES)).flatten(-2)
+
+    def _unpad(self, name: str, tensor: Tensor) -> Tensor:
+        size = self._group_size(name)
+        if size is None:
+            return tensor
+        return tensor.unflatten(-1, (tensor.shape[-1] // round_up(size), round_up(size)))[..., :size].flatten(
+            -2
+        )
+
+    def _split(self, starts: int, items_per_thread: int) -> tuple[int, int]:
+        """Parts per instance and their size, so that a few large instances still occupy every thread."""
+        wanted = math.ceil(items_per_thread * torch.get_num_threads() / max(1, self.instances))
+        size = round_up(max(1, math.ceil(starts / wanted)))
+        return math.ceil(starts / size), size
+
+    def _launch(self, kernel: Kernel, queries: Queries, split: tuple[int, int], **arguments: Any) -> None:
+        fault = kernel(
+            self.instances * split[0],
+            self.scratch_size,
+            anchors=queries.anchors.contiguous(),
+            scalars=queries.scalars.float().contiguous(),
+            mask=queries.mask.contiguous(),
+            starts=queries.mask.shape[-2],
+            parts=split[0],
+            part_size=split[1],
+            **self.arguments,
+            **arguments,
+        )
+        if fault:
+            raise InputError(_FAULTS[fault])
+
+    def choose(
+        self,
+        queries: Queries,
+        uniform: Tensor | None = None,
+        action: Tensor | None = None,
+        distribution: Tensor | None = None,
+    ) -> Choice:
+        rows = (self.instances, queries.mask.shape[1])
+        queries.check(self.tables, rows)
+        for name, tensor in (("uniform", uniform), ("action", action)):
+            if tensor is not None:
+                require_shape(name, tensor, rows)
+        like = self.padded["keys"]
+        chosen = like.new_empty(rows, dtype=torch.int64) if action is None else action.contiguous()
+        choice = Choice(chosen, like.new_empty(rows), like.new_empty(rows))
+        self._launch(
+            choose_actions,
+            queries,
+            self._split(rows[1], items_per_thread=4),
+            uniform=uniform,
+            actions=chosen,
+            actions_given=action is not None,
+            log_probability=choice.log_probability,
+            entropy=choice.entropy,
+            distribution=distribution,
+        )
+        return choice
+
+    def distribution(self, queries: Queries) -> Tensor:
+        distribution = self.padded["keys"].new_full(queries.mask.shape, -math.inf)
+        self.choose(queries, distribution=distribution)
+        return distribution
+
+    def gradients(
+        self, queries: Queries, action: Tensor, by_log_probability: Tensor, by_entropy: Tensor | None
+    ) -> dict[str, Tensor]:
+        rows = (len(action), self.instances, action.shape[-1])
+        queries.check(self.tables, rows)
+        for name, tensor in (("action", action), ("weights", by_log_probability), ("weights", by_entropy)):
+            if tensor is not None:
+                require_shape(name, tensor, rows)
+        split = self._split(rows[-1], items_per_thread=1)
+        shared = ("scalar_queries", "edge_scales")
+        copies = {
+            name: table.new_zeros(self.instances, split[0], *table.shape[name not in shared :])
+            for name, table in self.padded.items()
+            if name != "edges"
+        }
+        self._launch(
+            differentiate_steps,
+            queries,
+            split,
+            steps=rows[0],
+            actions=action.contiguous(),
+            log_probability_gradient=by_log_probability.contiguous(),
+            entropy_gradient=None if by_entropy is None else by_entropy.contiguous(),
+            **{f"{name}_gradient": tensor for name, tensor in copies.items()},
+        )
+        gradients = {}
+        for name in copies.keys() & self.tables.tensors().keys():
+            total = copies[name].sum(1) if split[0] > 1 else copies[name][:, 0]
+            gradients[name] = self._unpad(name, total.sum(0) if name in shared else total)
+        return gradients

@@ -1,0 +1,162 @@
+"""Compiling a kernel on first use, and running it on torch's own threads.
+
+A kernel is a C function of one argument, its job: a record of pointers, sizes and settings. Every thread
+runs it, and takes work items from a shared counter until none is left. Items write to separate memory, so
+the result does not depend on which thread took which.
+"""
+
+import ctypes
+import hashlib
+import os
+import zlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numba import cfunc, njit, types
+from numba.extending import models, register_model
+from torch import Tensor
+
+from rl4co_like.kernels.cpu.vectors import LANES, Pointer, at, take_ticket
+
+Job = Any
+
+routine = njit(_nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+"""Decorates a function that only kernels call."""
+
+_POINTERS = {torch.float32: types.float32, torch.int64: types.int64, torch.bool: types.uint8}
+_NUMBERS = {int: (types.int64, ctypes.c_int64), float: (types.float64, ctypes.c_double)}
+_NEXT_ITEM, _NEXT_THREAD, _FAULT = range(3)
+_forked = False
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+@cache
+def _openmp_parallel() -> Any:
+    """The entry point of torch's OpenMP runtime. A second pool would fight its spinning threads for cores."""
+    try:
+        function = ctypes.CDLL(torch._C.__file__).GOMP_parallel
+    except (OSError, AttributeError):
+        return None
+    function.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
+    function.restype = None
+    return function
+
+
+@cache
+def _source_digest() -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return hashlib.sha256(sources).hexdigest()[:10]
+
+
+def round_up(count: int, multiple: int = LANES) -> int:
+    return -(-count // multiple) * multiple
+
+
+@routine
+def next_item(job: Job) -> int:
+    return take_ticket(at(job.counters, _NEXT_ITEM))
+
+
+@routine
+def claim_scratch(job: Job) -> Pointer:
+    """This thread's `job.scratch_size` floats. Call it once."""
+    return at(job.scratch, take_ticket(at(job.counters, _NEXT_THREAD)) * job.scratch_size)
+
+
+@routine
+def report_fault(job: Job, code: int) -> None:
+    job.counters[_FAULT] = code
+
+
+class _JobType(types.Record):
+    """A record that may hold pointers, which numpy has no dtype for."""
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype([(name, np.int64) for name in self.fields])
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[int]]:
+        # The default is a number that differs between processes, so cached symbols could collide.
+        return "Job", (zlib.crc32(self.name.encode()),)
+
+
+register_model(_JobType)(models.RecordModel)
+
+
+class JobLayout:
+    """The fields of a job: a torch dtype declares a pointer, `int` and `float` declare numbers."""
+
+    def __init__(self, **fields: Any) -> None:
+        self.fields = fields | {
+            "counters": torch.int64,
+            "scratch": torch.float32,
+            "scratch_size": int,
+            "items": int,
+        }
+        members, c_members = [], []
+        for position, (name, kind) in enumerate(self.fields.items()):
+            numba_type, c_type = _NUMBERS.get(kind) or (types.CPointer(_POINTERS[kind]), ctypes.c_void_p)
+            members.append((name, {"type": numba_type, "offset": 8 * position}))
+            c_members.append((name, c_type))
+        self.record = _JobType(members, 8 * len(members), aligned=True)
+        self.structure = type("Job", (ctypes.Structure,), {"_fields_": c_members})
+
+    def kernel(self, function: Callable[[Job], None]) -> "Kernel":
+        """Decorates a kernel whose job has this layout."""
+        return Kernel(function, self)
+
+
+class Kernel:
+    def __init__(self, function: Callable[[Job], None], layout: JobLayout) -> None:
+        self.function, self.layout = function, layout
+
+    @cached_property
+    def compiled(self) -> Any:
+        # numba's cache notices changes to the kernel's own file only, so the name covers the others.
+        self.function.__qualname__ = f"{self.function.__name__}_{_source_digest()}"
+        signature = types.void(self.layout.record)
+        return cfunc(signature, cache=True, _nrt=False, error_model="numpy")(self.function)
+
+    def __call__(self, items: int, scratch_size: int, **arguments: Tensor | float | None) -> int:
+        """Run `items` work items, and return the fault that one reported, or 0. Absent tensors are null."""
+        job = self.layout.structure(items=items, scratch_size=scratch_size)
+        for name, value in arguments.items():
+            if isinstance(value, Tensor):
+                if value.dtype != self.layout.fields[name] or not value.is_cpu or not value.is_contiguous():
+                    raise ValueError(f"{name} must be a contiguous CPU tensor of {self.layout.fields[name]}")
+                value = value.data_ptr()
+            setattr(job, name, value)
+        threads = max(1, min(items, torch.get_num_threads()))
+        scratch = torch.empty(threads * scratch_size, dtype=torch.float32, device="cpu")
+        counters = (ctypes.c_int64 * 3)()
+        job.scratch, job.counters = scratch.data_ptr(), ctypes.addressof(counters)
+        self._run(ctypes.addressof(job), threads)
+        return counters[_FAULT]
+
+    @cached_property
+    def _run_here(self) -> Callable[[int], None]:
+        return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.compiled.address)
+
+    def _run(self, job: int, threads: int) -> None:
+        if threads == 1:
+            self._run_here(job)
+        # OpenMP's threads do not survive a fork, and the child would wait for them for ever.
+        elif not _forked and (parallel := _openmp_parallel()) is not None:
+            parallel(self.compiled.address, job, threads, 0)
+        else:
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(self._run_here, [job] * threads))

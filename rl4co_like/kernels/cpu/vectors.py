@@ -1,0 +1,287 @@
+"""A SIMD vector type for numba, and the operations on it.
+
+numba's own vectoriser gives up on the short loops of attention. These intrinsics emit LLVM vector
+instructions directly, which LLVM lowers for whichever processor it finds. Memory is reached through raw
+pointers, so nothing here checks bounds: callers validate shapes before they launch a kernel.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, models, overload, register_model
+
+# What a value is while numba compiles; Python never holds one.
+Vector = Pointer = Block = Any
+
+_features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 16 if "+avx512f" in _features else 8
+"""Floats per vector. Sixteen lanes would spill the registers of a processor without AVX-512."""
+BLOCK = 8
+"""Accumulators per inner loop: enough to hide the latency of a multiply-add."""
+
+_INT = ir.IntType(32)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTS = ir.VectorType(_INT, LANES)
+
+
+class _VectorType(types.Type):
+    pass
+
+
+vector = _VectorType("rl4co_like.vector")
+_block = types.UniTuple(vector, BLOCK)
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+def _instruction(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make an intrinsic from `emit(builder, *values)`.
+
+    A parameter of None takes any type, and a result of None is the type of the first argument. A number
+    given for a vector fills every lane.
+    """
+
+    def decorate(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            converted = []
+            for value, given, wanted in zip(
+                cgutils.unpack_tuple(builder, values[0]), signature.args[0], parameters, strict=True
+            ):
+                if wanted is vector and given is not vector:
+                    value = _fill(builder, context.cast(builder, value, given, types.float32))
+                elif wanted is not None:
+                    value = context.cast(builder, value, given, wanted)
+                converted.append(value)
+            emitted = emit(builder, *converted)
+            return context.get_dummy_value() if emitted is None else emitted
+
+        def resolve(typing_context: Any, *given: Any) -> Any:
+            return (result or given[0])(types.StarArgTuple.from_types(given)), generate
+
+        resolve.__name__, resolve.__doc__ = emit.__name__, emit.__doc__
+        return intrinsic(resolve)
+
+    return decorate
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(_INTS, order))
+
+
+def _fill(builder: Any, scalar: Any) -> Any:
+    first = builder.insert_element(ir.Constant(_FLOATS, ir.Undefined), scalar, _INT(0))
+    return _shuffle(builder, first, first, [0] * LANES)
+
+
+def _constant(value: float) -> Any:
+    return ir.Constant(_FLOATS, [value] * LANES)
+
+
+def _call(builder: Any, name: str, *arguments: Any) -> Any:
+    signature = ir.FunctionType(_FLOATS, [_FLOATS] * len(arguments))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{LANES}f32")
+    return builder.call(function, arguments)
+
+
+def _multiply_add(builder: Any, first: Any, second: Any, addend: Any) -> Any:
+    # fmuladd, unlike fma, does not become a library call on a processor without the instruction.
+    return _call(builder, "fmuladd", first, second, addend)
+
+
+def _offset(builder: Any, pointer: Any, count: Any) -> Any:
+    return builder.gep(pointer, [ir.IntType(64)(count) if isinstance(count, int) else count], inbounds=True)
+
+
+def _load(builder: Any, pointer: Any) -> Any:
+    return builder.load(builder.bitcast(pointer, _FLOATS.as_pointer()), align=4)
+
+
+def _store(builder: Any, pointer: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(pointer, _FLOATS.as_pointer()), align=4)
+
+
+@_instruction(None, None, types.int64)
+def at(builder: Any, pointer: Any, count: Any) -> Any:
+    """`pointer`, moved on by `count` elements."""
+    return _offset(builder, pointer, count)
+
+
+@_instruction(types.CPointer(types.int64), None)
+def as_indices(builder: Any, pointer: Any) -> Any:
+    """The same memory, as 64-bit integers."""
+    return builder.bitcast(pointer, ir.IntType(64).as_pointer())
+
+
+@_instruction(types.CPointer(types.int32), None)
+def as_words(builder: Any, pointer: Any) -> Any:
+    """The same memory, as 32-bit integers."""
+    return builder.bitcast(pointer, _INT.as_pointer())
+
+
+@_instruction(types.boolean, None)
+def present(builder: Any, pointer: Any) -> Any:
+    """False for the null pointer that stands for an absent tensor."""
+    return cgutils.is_not_null(builder, pointer)
+
+
+@_instruction(types.int64, None)
+def take_ticket(builder: Any, counter: Any) -> Any:
+    """Atomically add one to a counter, and return what it held."""
+    return builder.atomic_rmw("add", counter, ir.IntType(64)(1), "monotonic")
+
+
+@_instruction(vector, None, types.int64)
+def load(builder: Any, pointer: Any, index: Any) -> Any:
+    """The `index`-th vector after `pointer`."""
+    return _load(builder, _offset(builder, pointer, builder.mul(index, index.type(LANES))))
+
+
+@_instruction(types.void, None, types.int64, vector)
+def store(builder: Any, pointer: Any, index: Any, value: Any) -> None:
+    """Write the `index`-th vector after `pointer`."""
+    _store(builder, _offset(builder, pointer, builder.mul(index, index.type(LANES))), value)
+
+
+@_instruction(vector, vector)
+def fill(builder: Any, value: Any) -> Any:
+    """A number in every lane."""
+    return value
+
+
+@_instruction(vector, vector, vector, vector)
+def multiply_add(builder: Any, first: Any, second: Any, addend: Any) -> Any:
+    """`first * second + addend`."""
+    return _multiply_add(builder, first, second, addend)
+
+
+@_instruction(vector, vector, vector, vector, vector)
+def where_greater(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """Per lane, `then if left > right else otherwise`."""
+    return builder.select(builder.fcmp_ordered(">", left, right), then, otherwise)
+
+
+@_instruction(vector, types.int32, vector, vector)
+def where_bit(builder: Any, bits: Any, then: Any, otherwise: Any) -> Any:
+    """Per lane, `then` if that bit of `bits` is set, else `otherwise`."""
+    lanes = builder.bitcast(builder.trunc(bits, ir.IntType(LANES)), ir.VectorType(ir.IntType(1), LANES))
+    return builder.select(lanes, then, otherwise)
+
+
+@_instruction(types.float32, vector)
+def sum_lanes(builder: Any, value: Any) -> Any:
+    """The sum over the lanes."""
+    for step in range(1, LANES.bit_length()):
+        order = [lane ^ (LANES >> step) for lane in range(LANES)]
+        value = builder.fadd(value, _shuffle(builder, value, value, order))
+    return builder.extract_element(value, _INT(0))
+
+
+@_instruction(vector, vector)
+def square_root(builder: Any, value: Any) -> Any:
+    return _call(builder, "sqrt", value)
+
+
+@_instruction(vector, vector)
+def exponential(builder: Any, value: Any) -> Any:
+    """exp to a relative 3e-7, for arguments below 80. Zero below -40, which keeps slow denormals away."""
+    # Adding 1.5 * 2**23 rounds to a whole number, and leaves it in the low bits.
+    rounder = _constant(12582912.0)
+    shifted = _multiply_add(builder, value, _constant(1.4426950408889634), rounder)
+    rest = _multiply_add(builder, builder.fsub(shifted, rounder), _constant(-0.6931471805599453), value)
+    series = _constant(1 / 720)
+    for coefficient in (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
+        series = _multiply_add(builder, series, rest, _constant(coefficient))
+    exponent = builder.add(builder.bitcast(shifted, _INTS), ir.Constant(_INTS, [127] * LANES))
+    power = builder.bitcast(builder.shl(exponent, ir.Constant(_INTS, [23] * LANES)), _FLOATS)
+    negligible = builder.fcmp_ordered("<", value, _constant(-40.0))
+    return builder.select(negligible, _constant(0.0), builder.fmul(series, power))
+
+
+@_instruction(types.void, None, types.int64, None, types.int64)
+def transpose_square(builder: Any, target: Any, target_stride: Any, source: Any, source_stride: Any) -> None:
+    """Transpose `LANES` rows of `LANES` floats."""
+
+    def row(pointer: Any, stride: Any, index: int) -> Any:
+        return _offset(builder, pointer, builder.mul(stride, stride.type(index)))
+
+    half = LANES // 2
+    low = [lane // 2 + LANES * (lane % 2) for lane in range(LANES)]
+    high = [lane + half for lane in low]
+    rows = [_load(builder, row(source, source_stride, index)) for index in range(LANES)]
+    # Interleaving the two halves log2(LANES) times is a transposition.
+    for _ in range(LANES.bit_length() - 1):
+        rows = [_shuffle(builder, rows[i], rows[i + half], o) for i in range(half) for o in (low, high)]
+    for index, value in enumerate(rows):
+        _store(builder, row(target, target_stride, index), value)
+
+
+@_instruction(_block, types.float32)
+def fill_block(builder: Any, value: Any) -> Any:
+    """`BLOCK` accumulators that start at `value`."""
+    return cgutils.pack_array(builder, [_fill(builder, value)] * BLOCK)
+
+
+@_instruction(types.UniTuple(types.int64, BLOCK), None)
+def load_offsets(builder: Any, pointer: Any) -> Any:
+    """`BLOCK` consecutive integers, held in registers."""
+    return cgutils.pack_array(builder, [builder.load(_offset(builder, pointer, i)) for i in range(BLOCK)])
+
+
+@_instruction(_block, None, None, None, vector)
+def add_products(builder: Any, block: Any, pointer: Any, offsets: Any, factor: Any) -> Any:
+    """`block[i] + pointer[offsets[i]] * factor` for each accumulator."""
+    sums = [
+        _multiply_add(builder, _fill(builder, builder.load(_offset(builder, pointer, offset))), factor, total)
+        for total, offset in zip(
+            cgutils.unpack_tuple(builder, block), cgutils.unpack_tuple(builder, offsets), strict=True
+        )
+    ]
+    return cgutils.pack_array(builder, sums)
+
+
+@_instruction(types.void, None, None)
+def store_block(builder: Any, pointer: Any, block: Any) -> None:
+    """Write the accumulators one after another."""
+    for index, total in enumerate(cgutils.unpack_tuple(builder, block)):
+        _store(builder, _offset(builder, pointer, index * LANES), total)
+
+
+@_instruction(types.void, None, None, None)
+def add_block(builder: Any, pointer: Any, offsets: Any, block: Any) -> None:
+    """Add each accumulator to the vector at its offset from `pointer`. Offsets may repeat."""
+    for total, offset in zip(
+        cgutils.unpack_tuple(builder, block), cgutils.unpack_tuple(builder, offsets), strict=True
+    ):
+        target = _offset(builder, pointer, offset)
+        _store(builder, target, builder.fadd(_load(builder, target), total))
+
+
+def _define_operator(function: Callable[..., Any], in_place: Callable[..., Any], name: str) -> None:
+    apply = _instruction(vector, vector, vector)(lambda builder, a, b: getattr(builder, name)(a, b))
+
+    def implement(left: Any, right: Any) -> Any:
+        if not (isinstance(left, _VectorType) or isinstance(right, _VectorType)):
+            return None
+
+        def operate(left: Any, right: Any) -> Any:
+            return apply(left, right)
+
+        return operate
+
+    overload(function)(implement)
+    overload(in_place)(implement)
+
+
+_define_operator(operator.add, operator.iadd, "fadd")
+_define_operator(operator.sub, operator.isub, "fsub")
+_define_operator(operator.mul, operator.imul, "fmul")
+_define_operator(operator.truediv, operator.itruediv, "fdiv")

@@ -1,0 +1,64 @@
+"""The encoder's operations: fused on the CPU where the shapes allow, and in plain torch elsewhere."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from rl4co_like.kernels.reference import split_heads
+from rl4co_like.kernels.tables import require_shape
+
+_WIDEST_VECTOR = 16
+
+
+def _kernels_serve(width: int, *tensors: Tensor | None) -> bool:
+    return (
+        width % _WIDEST_VECTOR == 0
+        and not torch.compiler.is_compiling()
+        and all(tensor is None or (tensor.is_cpu and tensor.dtype == torch.float32) for tensor in tensors)
+    )
+
+
+def self_attention(
+    projections: Tensor,
+    heads: int,
+    edges: Tensor | None = None,
+    edge_scales: Tensor | None = None,
+    fused: bool = True,
+) -> Tensor:
+    """Multi-head attention `[B, N, D]` among nodes, from their queries, keys and values `[B, N, 3D]`.
+
+    Each head adds its `edge_scales [heads]` times the constant `edges [B, N, N]` to its scores.
+    """
+    batch, nodes, width = projections.shape
+    if width % (3 * heads) or (edges is None) != (edge_scales is None):
+        raise ValueError(
+            f"{width} channels must split into 3 times {heads} heads, and edges need their scales"
+        )
+    if edges is not None and edge_scales is not None:
+        require_shape("edges", edges, (batch, nodes, nodes))
+        require_shape("edge_scales", edge_scales, (heads,))
+    if fused and _kernels_serve(width // (3 * heads), projections, edges, edge_scales):
+        from rl4co_like.kernels.cpu.encoder import SelfAttention
+
+        return SelfAttention.apply(projections, heads, edges, edge_scales)
+    queries, keys, values = (split_heads(part, heads) for part in projections.chunk(3, -1))
+    bias = None
+    if edges is not None and edge_scales is not None:
+        bias = (edge_scales[:, None, None] * edges.detach()[:, None]).to(queries.dtype)
+    return scaled_dot_product_attention(queries, keys, values, bias).transpose(1, 2).flatten(-2)
+
+
+def instance_norm_of_sum(
+    first: Tensor, second: Tensor, weight: Tensor, bias: Tensor, epsilon: float = 1e-5, fused: bool = True
+) -> Tensor:
+    """Normalise each channel of `first + second [B, N, D]` over the nodes, then scale and shift it."""
+    require_shape("second", second, first.shape)
+    require_shape("weight", weight, first.shape[2:])
+    require_shape("bias", bias, first.shape[2:])
+    if fused and _kernels_serve(first.shape[-1], first, second, weight, bias):
+        from rl4co_like.kernels.cpu.encoder import NormalizedSum
+
+        return NormalizedSum.apply(first, second, weight, bias, epsilon)
+    total = first + second
+    variance, mean = torch.var_mean(total, 1, correction=0, keepdim=True)
+    return torch.addcmul(bias, total - mean, weight * (variance + epsilon).rsqrt())

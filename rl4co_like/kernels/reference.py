@@ -1,0 +1,71 @@
+"""The decoder in plain torch: the definition that the kernels are tested against, for any device and dtype."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from rl4co_like.kernels.tables import Choice, Queries, Tables
+
+
+def split_heads(tensor: Tensor, heads: int) -> Tensor:
+    """`[..., N, D]` to `[..., heads, N, D / heads]`."""
+    return tensor.unflatten(-1, (heads, -1)).transpose(-2, -3)
+
+
+def gather_queries(tables: Tables, queries: Queries) -> Tensor:
+    """The query of each row, `[B, S, Q]`."""
+    batch, anchors = tables.anchor_queries.shape[:2]
+    instance = torch.arange(batch, device=tables.keys.device)[:, None, None]
+    slot = torch.arange(anchors, device=tables.keys.device)
+    gathered = tables.anchor_queries[instance, slot, queries.anchors].sum(-2)
+    return gathered + queries.scalars.to(gathered.dtype) @ tables.scalar_queries
+
+
+def _edges_from(table: Tensor, anchor: Tensor) -> Tensor:
+    """Rows `[B, S, N]` of `table [B, N, N]`; zero for the anchor -1."""
+    instance = torch.arange(len(table), device=table.device)[:, None]
+    return table[instance, anchor] * (anchor >= 0)[..., None]
+
+
+def compute_logits(tables: Tables, queries: Queries, query: Tensor, mask_glimpse: bool = True) -> Tensor:
+    """Logits `[B, S, N]` before clipping and masking, from `query [B, S, Q]`."""
+    width = tables.keys.shape[-1]
+    scores = split_heads(query[..., :width], tables.heads) @ split_heads(tables.keys, tables.heads).mT
+    if tables.edges is not None and tables.edge_scales is not None:
+        edges = _edges_from(tables.edges.detach(), queries.anchors[..., 0])
+        scores = scores + tables.edge_scales[:, None, None] * edges[:, None]
+    if mask_glimpse:
+        scores = scores.masked_fill(~queries.mask[:, None], -math.inf)
+    glimpse = (scores.softmax(-1) @ split_heads(tables.values, tables.heads)).transpose(1, 2).flatten(-2)
+    if query.shape[-1] > width:
+        glimpse = torch.nn.functional.leaky_relu(glimpse + query[..., width:], tables.leak)
+    logits = glimpse @ tables.logit_keys.mT
+    if tables.logit_bias is not None:
+        logits = logits + _edges_from(tables.logit_bias, queries.anchors[..., 0])
+    return logits
+
+
+def normalize_logits(logits: Tensor, mask: Tensor | None, tanh_clipping: float, temperature: float) -> Tensor:
+    """Clip, mask and temper `logits [..., N]` into log-probabilities of at least single precision."""
+    logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+    if tanh_clipping > 0:
+        logits = tanh_clipping * logits.tanh()
+    if mask is not None:
+        logits = logits.masked_fill(~mask, -math.inf)
+    return (logits / temperature).log_softmax(-1)
+
+
+def choose_from(distribution: Tensor, uniform: Tensor | None = None, action: Tensor | None = None) -> Choice:
+    """`FusedDecoder.choose`, given log-probabilities `[..., N]`."""
+    probabilities = distribution.exp()
+    if action is None and uniform is not None:
+        # Inverting the distribution, as the kernels do, makes one seed give the same samples on both paths.
+        chances = probabilities.detach()
+        cumulative = chances.cumsum(-1)
+        reached = (cumulative - chances <= uniform[..., None] * cumulative[..., -1:]) & (chances > 0)
+        action = (reached * torch.arange(1, chances.shape[-1] + 1, device=chances.device)).argmax(-1)
+    elif action is None:
+        action = distribution.argmax(-1)
+    entropy = -(probabilities * distribution.masked_fill(distribution.isneginf(), 0.0)).sum(-1)
+    return Choice(action, distribution.gather(-1, action[..., None]).squeeze(-1), entropy)

@@ -1,0 +1,106 @@
+"""What the decoder kernels take and give.
+
+B instances have N nodes each and are decoded from S starts. A step is
+
+    query   = sum of anchor_queries[anchors] + scalars @ scalar_queries
+    glimpse = attention of the query over the legal nodes, plus edge_scales * edges[first anchor] per head
+    logits  = glimpse . logit_keys + logit_bias[first anchor]
+
+followed by tanh clipping, the mask and the temperature. Queries twice as wide as the keys carry a skip query in
+their second half, and then `glimpse = relu(glimpse + skip)`: with the linear maps that are folded into the
+tables, that is a feed-forward layer at no cost per step. Scale factors are folded into the keys.
+"""
+
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple, Protocol
+
+from torch import Tensor
+
+from rl4co_like.errors import InputError
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Everything that is computed once per instance."""
+
+    heads: int
+    keys: Tensor  # [B, N, D]
+    values: Tensor  # [B, N, D]
+    logit_keys: Tensor  # [B, N, D]
+    anchor_queries: Tensor  # [B, A, N + 1, Q] with Q = D or 2D; the last row serves the anchor -1
+    scalar_queries: Tensor  # [F, Q]
+    edges: Tensor | None = None  # [B, N, N], a constant: it gets no gradient
+    edge_scales: Tensor | None = None  # [heads]
+    logit_bias: Tensor | None = None  # [B, N, N]
+    leak: float = 0.0
+
+    def __post_init__(self) -> None:
+        batch, nodes, width = self.keys.shape
+        anchors, query_width = self.anchor_queries.shape[1], self.anchor_queries.shape[-1]
+        if width % self.heads or query_width not in (width, 2 * width) or not (anchors and nodes and width):
+            raise ValueError(
+                f"{self.heads} heads, {anchors} anchors, keys {width} and queries {query_width} wide do not fit"
+            )
+        if (self.edges is None) != (self.edge_scales is None):
+            raise ValueError("edges and edge_scales go together")
+        expected = {
+            "values": (batch, nodes, width),
+            "logit_keys": (batch, nodes, width),
+            "anchor_queries": (batch, anchors, nodes + 1, query_width),
+            "scalar_queries": (len(self.scalar_queries), query_width),
+            "edges": (batch, nodes, nodes),
+            "edge_scales": (self.heads,),
+            "logit_bias": (batch, nodes, nodes),
+        }
+        for name, tensor in self.tensors().items():
+            require_shape(name, tensor, expected.get(name, self.keys.shape))
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The tables that are present, by name."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, Tensor)}
+
+    def replace(self, tensors: dict[str, Tensor]) -> "Tables":
+        return replace(self, **tensors)  # type: ignore[arg-type]
+
+
+class Queries(NamedTuple):
+    """The state of every row at one step, or with a leading `T` at all steps."""
+
+    anchors: Tensor  # [B, S, A] int64
+    scalars: Tensor  # [B, S, F]
+    mask: Tensor  # [B, S, N] bool
+
+    def check(self, tables: Tables, rows: tuple[int, ...]) -> None:
+        """Raise unless the shapes fit `tables` and the leading shape `rows`."""
+        require_shape("anchors", self.anchors, (*rows, tables.anchor_queries.shape[1]))
+        require_shape("scalars", self.scalars, (*rows, tables.scalar_queries.shape[0]))
+        require_shape("the action mask", self.mask, (*rows, tables.keys.shape[1]))
+
+
+class Choice(NamedTuple):
+    """The outcome of one step, or with a leading `T` of all steps."""
+
+    action: Tensor  # [B, S] int64
+    log_probability: Tensor  # [B, S], -inf for a given action that is illegal
+    entropy: Tensor  # [B, S]
+
+
+class FusedDecoder(Protocol):
+    """A back end, made from `(tables, tanh_clipping, temperature)`. It records nothing for autograd."""
+
+    def choose(self, queries: Queries, uniform: Tensor | None = None, action: Tensor | None = None) -> Choice:
+        """Score `action [B, S]`, or invert the distribution at `uniform [B, S]`, or else take the best."""
+
+    def distribution(self, queries: Queries) -> Tensor:
+        """Log-probabilities `[B, S, N]`, -inf where masked."""
+
+    def gradients(
+        self, queries: Queries, action: Tensor, by_log_probability: Tensor, by_entropy: Tensor | None
+    ) -> dict[str, Tensor]:
+        """The gradient of each table but `edges`, given recorded steps and their weights `[T, B, S]`."""
+
+
+def require_shape(name: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
+    if tensor.shape != shape:
+        raise InputError(f"{name} must have shape {list(shape)}, not {list(tensor.shape)}")

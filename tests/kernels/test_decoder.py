@@ -1,0 +1,173 @@
+"""The fused decoder against the torch reference in float64."""
+
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import chisquare
+
+from rl4co_like.errors import InputError
+from rl4co_like.kernels import reference
+from rl4co_like.kernels.fused import attach_gradients, make_fused_decoder
+from rl4co_like.kernels.tables import Choice, Queries, Tables
+
+
+def random_tables(batch=2, nodes=11, heads=2, head_width=16, anchors=2, scalars=1, skip=False, edges=False):
+    width = heads * head_width
+    query_width = width * (1 + skip)
+    shapes = {
+        "keys": (batch, nodes, width),
+        "values": (batch, nodes, width),
+        "logit_keys": (batch, nodes, width),
+        "anchor_queries": (batch, anchors, nodes + 1, query_width),
+        "scalar_queries": (scalars, query_width),
+    }
+    if edges:
+        shapes |= {
+            "edges": (batch, nodes, nodes),
+            "edge_scales": (heads,),
+            "logit_bias": (batch, nodes, nodes),
+        }
+    return Tables(
+        heads, **{name: (0.4 * torch.randn(shape)).requires_grad_() for name, shape in shapes.items()}
+    )
+
+
+def random_queries(tables, starts):
+    batch, nodes, _ = tables.keys.shape
+    # Densities from 0 to 1 give forced rows, sparse tiles and full ones.
+    mask = torch.rand(batch, starts, nodes) < torch.rand(batch, starts, 1) * torch.rand(batch, 1, 1)
+    return Queries(
+        torch.randint(-1, nodes, (batch, starts, tables.anchor_queries.shape[1])),
+        torch.rand(batch, starts, len(tables.scalar_queries)),
+        mask.scatter(-1, torch.randint(nodes, (batch, starts, 1)), True),
+    )
+
+
+def exact_distribution(tables, queries, clipping=10.0, temperature=1.0):
+    tables = tables.replace({name: table.double() for name, table in tables.tensors().items()})
+    logits = reference.compute_logits(tables, queries, reference.gather_queries(tables, queries))
+    return reference.normalize_logits(logits, queries.mask, clipping, temperature)
+
+
+def stack(records):
+    return [torch.stack(column) for column in zip(*records, strict=True)]
+
+
+@given(
+    seed=st.integers(0, 2**31),
+    shape=st.fixed_dictionaries(
+        {
+            "batch": st.integers(1, 3),
+            "nodes": st.integers(1, 70),
+            "heads": st.sampled_from([1, 2, 3, 8]),
+            "head_width": st.sampled_from([5, 8, 16, 32]),
+            "anchors": st.integers(1, 3),
+            "scalars": st.integers(0, 2),
+            "skip": st.booleans(),
+            "edges": st.booleans(),
+        }
+    ),
+    starts=st.integers(1, 40),
+    clipping=st.sampled_from([0.0, 10.0]),
+    temperature=st.sampled_from([1.0, 0.6]),
+)
+def test_values_and_gradients_match_the_reference(seed, shape, starts, clipping, temperature):
+    torch.manual_seed(seed)
+    tables = random_tables(**shape)
+    decoder = make_fused_decoder(tables, clipping, temperature)
+    steps = [random_queries(tables, starts) for _ in range(3)]
+    choices = [decoder.choose(queries, torch.rand(shape["batch"], starts)) for queries in steps]
+    fused = attach_gradients(decoder, tables, Queries(*stack(steps)), Choice(*stack(choices)))
+    distributions = torch.stack(
+        [exact_distribution(tables, queries, clipping, temperature) for queries in steps]
+    )
+    exact = reference.choose_from(distributions, action=fused.action)
+
+    close = {"atol": 1e-4, "rtol": 1e-4, "check_dtype": False}
+    torch.testing.assert_close(tuple(fused), tuple(exact), **close)
+    torch.testing.assert_close(decoder.distribution(steps[0]), distributions[0], **close)
+    weights = torch.randn(2, *fused.action.shape) * (torch.rand(2, *fused.action.shape) < 0.7)
+    inputs = [table for name, table in tables.tensors().items() if name != "edges"]
+    ours, theirs = (
+        torch.autograd.grad((weights[0] * c.log_probability + weights[1] * c.entropy).sum(), inputs)
+        for c in (fused, exact)
+    )
+    for got, expected in zip(ours, theirs, strict=True):
+        assert (got - expected).norm() <= 1e-4 * expected.norm() + 1e-4
+
+
+def test_greedy_sampled_and_given_actions_match_the_reference():
+    torch.manual_seed(0)
+    tables = random_tables(edges=True)
+    queries, uniform = random_queries(tables, 50), torch.rand(2, 50)
+    decoder, exact = make_fused_decoder(tables, 10.0, 1.0), exact_distribution(tables, queries)
+    assert torch.equal(decoder.choose(queries).action, exact.argmax(-1))
+    assert torch.equal(decoder.choose(queries, uniform).action, reference.choose_from(exact, uniform).action)
+    action = torch.randint(11, (2, 50))
+    scored = decoder.choose(queries, action=action).log_probability
+    assert scored.isneginf().any()
+    expected = reference.choose_from(exact, action=action).log_probability
+    torch.testing.assert_close(scored, expected.float(), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("path", ["fused", "torch"])
+def test_sampled_frequencies_match_the_probabilities(path):
+    torch.manual_seed(1)
+    tables, samples = random_tables(batch=1), 40_000
+    one = random_queries(tables, 1)._replace(mask=torch.arange(11).view(1, 1, 11) % 3 > 0)
+    exact = exact_distribution(tables, one, temperature=3.0).detach()
+    uniform = torch.rand(1, samples)
+    if path == "fused":
+        many = Queries(*(part.expand(1, samples, -1) for part in one))
+        action = make_fused_decoder(tables, 10.0, 3.0).choose(many, uniform).action
+    else:
+        action = reference.choose_from(exact.expand(1, samples, -1), uniform).action
+    counts, legal = torch.bincount(action[0], minlength=11), one.mask.flatten()
+    assert counts[~legal].sum() == 0
+    assert chisquare(counts[legal].double(), exact.flatten().exp()[legal] * samples).pvalue > 0.01
+
+
+@pytest.mark.parametrize("uniform", [0.0, 1 - 2**-24])
+def test_the_ends_of_the_unit_interval_sample_legal_actions(uniform):
+    torch.manual_seed(2)
+    tables = random_tables()
+    queries, draws = random_queries(tables, 200), torch.full((2, 200), uniform)
+    fused = make_fused_decoder(tables, 10.0, 1.0).choose(queries, draws)
+    plain = reference.choose_from(exact_distribution(tables, queries).float(), draws)
+    for choice in (fused, plain):
+        assert queries.mask.gather(-1, choice.action[..., None]).all()
+
+
+def test_nan_tables_give_nan_log_probabilities_and_legal_actions():
+    torch.manual_seed(3)
+    tables = random_tables()
+    tables = tables.replace({"keys": tables.keys * math.nan})
+    queries = random_queries(tables, 30)
+    choice = make_fused_decoder(tables, 10.0, 1.0).choose(queries)
+    assert queries.mask.gather(-1, choice.action[..., None]).all()
+    assert torch.equal(choice.log_probability.isnan(), queries.mask.sum(-1) > 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda q: q._replace(mask=torch.zeros_like(q.mask)), "allows no action"),
+        (lambda q: q._replace(anchors=q.anchors + 100), "not a node"),
+        (lambda q: q._replace(anchors=q.anchors - 100), "not a node"),
+        (lambda q: q._replace(mask=q.mask[..., 1:]), "mask must have shape"),
+        (lambda q: q._replace(scalars=q.scalars[:1]), "scalars must have shape"),
+    ],
+)
+def test_queries_that_do_not_fit_are_refused(change, message):
+    tables = random_tables()
+    with pytest.raises(InputError, match=message):
+        make_fused_decoder(tables, 10.0, 1.0).choose(change(random_queries(tables, 4)))
+
+
+def test_other_dtypes_are_left_to_torch():
+    tables = random_tables()
+    doubled = tables.replace({name: table.double() for name, table in tables.tensors().items()})
+    assert make_fused_decoder(doubled, 10.0, 1.0) is None

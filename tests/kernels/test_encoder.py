@@ -1,0 +1,38 @@
+"""The encoder's kernels against torch in float64."""
+
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rl4co_like.kernels.encoder import instance_norm_of_sum, self_attention
+
+seeds, batches, node_counts = st.integers(0, 2**31), st.integers(1, 3), st.integers(1, 70)
+
+
+def assert_same_with_gradients(fused, exact, inputs):
+    weights = torch.randn_like(fused)
+    ours = (fused, *torch.autograd.grad((fused * weights).sum(), inputs))
+    theirs = (exact, *torch.autograd.grad((exact * weights).sum(), inputs))
+    for got, expected in zip(ours, theirs, strict=True):
+        assert (got - expected).norm() <= 1e-4 * expected.norm() + 1e-4
+
+
+@given(seeds, batches, node_counts, st.sampled_from([1, 3, 8]), st.sampled_from([16, 32]), st.booleans())
+def test_self_attention(seed, batch, nodes, heads, head_width, with_edges):
+    torch.manual_seed(seed)
+    projections = torch.randn(batch, nodes, 3 * heads * head_width, requires_grad=True)
+    extra = [torch.randn(batch, nodes, nodes), torch.randn(heads, requires_grad=True)] if with_edges else []
+    fused = self_attention(projections, heads, *extra)
+    assert "SelfAttention" in fused.grad_fn.name()
+    exact = self_attention(projections.double(), heads, *(tensor.double() for tensor in extra))
+    assert_same_with_gradients(fused, exact, [projections, *extra[1:]])
+
+
+@given(seeds, batches, st.integers(3, 70), st.sampled_from([16, 48, 128]), st.booleans())
+def test_instance_norm(seed, batch, nodes, width, fused):
+    torch.manual_seed(seed)
+    shapes = [(batch, nodes, width)] * 2 + [(width,)] * 2
+    inputs = [(torch.randn(shape) + 1).requires_grad_() for shape in shapes]
+    first, second, weight, bias = (tensor.double() for tensor in inputs)
+    exact = torch.nn.functional.instance_norm((first + second).mT, weight=weight, bias=bias).mT
+    assert_same_with_gradients(instance_norm_of_sum(*inputs, fused=fused), exact, inputs)
