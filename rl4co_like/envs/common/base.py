@@ -61,6 +61,19 @@ class _InferredOnUse:
         return env.features
 
 
+class _TransformMethod:
+    """RL4CO's `transform()`. TorchRL's batched envs take anything of that name for a `Transform`."""
+
+    def __init__(self, method: Callable[[], EnvBase]) -> None:
+        self._method = method
+
+    def __call__(self) -> EnvBase:
+        return self._method()
+
+    def _check_batched_worker_compat(self) -> None:
+        """Raise nothing: a bare env has no transform that could be unfit for a worker."""
+
+
 class RL4COEnvBase(EnvBase, metaclass=_FinishConstruction):
     """A problem: its instances, rules, objective and checker. `docs/envs.md` describes the arguments.
 
@@ -135,6 +148,7 @@ class RL4COEnvBase(EnvBase, metaclass=_FinishConstruction):
         # write them under RL4CO's. Adapters on the instance come between, and leave `super()._step` alone.
         self._reset_rule, self._step_rule = self._reset, self._step
         vars(self).update(_reset=self._reset_for_torchrl, _step=self._step_for_torchrl)
+        vars(self).update(transform=_TransformMethod(self.transform))
 
     # What a subclass writes.
 
@@ -153,7 +167,7 @@ class RL4COEnvBase(EnvBase, metaclass=_FinishConstruction):
     def check_solution_validity(self, td: TensorDict, actions: Tensor) -> None:
         """Raise `InvalidSolutionError` unless all of `actions`, `[*B, T]`, solve their instances."""
         raise NotImplementedError(
-            f"{type(self).__name__} must define check_solution_validity, or be built with check_solution=False"
+            f"{type(self).__name__} needs check_solution_validity, or else check_solution=False"
         )
 
     def get_action_mask(self, td: TensorDict) -> Tensor:

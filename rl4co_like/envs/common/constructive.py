@@ -59,7 +59,11 @@ class ConstructiveEnv(RL4COEnvBase):
         return not any(self._overrides(method) for method in ("_step", "step", "get_action_mask"))
 
     def get_action_mask(self, td: TensorDict) -> Tensor:
-        return td[RULE_MASK if RULE_MASK in td else "action_mask"]
+        return self.compute_mask(td)
+
+    def compute_mask(self, state: State) -> Tensor:
+        """The mask that the rules give for a state. By default the one that `transition` left in it."""
+        return state[RULE_MASK if RULE_MASK in state else "action_mask"]
 
     def get_reward(self, td: TensorDict, actions: Tensor) -> Tensor:
         if self.check_solution:

@@ -11,12 +11,16 @@ SIGNALS = ("done", "terminated", "truncated", "reward")
 
 
 class MaskedCategorical(Categorical):
-    """A `Categorical` that stays equal to its copies when `ActionMask` writes the current mask into it."""
+    """A `Categorical` that uses the mask which `ActionMask` writes into it for sampling only."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Categorical) and all(
             getattr(self, field) == getattr(other, field) for field in ("n", "shape", "dtype", "device")
         )
+
+    def is_in(self, val: Tensor) -> bool:
+        # The mask is that of the latest state, which says nothing about the actions of earlier ones.
+        return Categorical(self.n, shape=self.shape, dtype=self.dtype, device=self.device).is_in(val)
 
 
 def declare_specs(env: EnvBase, sample: TensorDictBase) -> None:

@@ -17,6 +17,11 @@ def as_batch_size(batch_size: BatchSize) -> torch.Size:
     return torch.Size([require_count("batch_size", size) for size in sizes])
 
 
+def as_coordinates(points: Tensor) -> Tensor:
+    """The points as float32, unless they are float64."""
+    return points if points.dtype == torch.float64 else points.float()
+
+
 def batch_to_scalar(param: Any) -> Any:
     """The first element of a tensor as a Python number. A number is returned as it is."""
     return param[(0,) * param.dim()].item() if isinstance(param, Tensor) else param

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from rl4co_like.envs.common.features import State
-from rl4co_like.envs.common.tensors import first_true, name_instance
+from rl4co_like.envs.common.tensors import as_coordinates, first_true, name_instance
 from rl4co_like.errors import InputError, InvalidSolutionError
 
 
@@ -34,8 +34,7 @@ def require_coordinates(
     instances: State, key: str, batch: Sequence[int], shape: Sequence[int | str]
 ) -> Tensor:
     """As `require_entry`, as float32 unless it is float64."""
-    value = require_entry(instances, key, batch, shape)
-    return value if value.dtype == torch.float64 else value.float()
+    return as_coordinates(require_entry(instances, key, batch, shape))
 
 
 def refuse_where(faulty: Tensor, batch_dims: int, cause: str) -> None:

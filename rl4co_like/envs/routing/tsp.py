@@ -1,6 +1,7 @@
 """The travelling salesman problem: the shortest closed tour through all cities."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from rl4co_like.envs.common.features import NO_NODE, Features, State
 from rl4co_like.envs.common.generator import CountRange, Generator, SamplerArguments
 from rl4co_like.envs.common.samplers import require_number
 from rl4co_like.envs.common.standard_sets import draw_standard
+from rl4co_like.envs.common.tensors import as_coordinates
 from rl4co_like.envs.common.validation import require_actions, require_coordinates, require_one_visit_each
 from rl4co_like.envs.routing.geometry import leg_length, tour_length
 from rl4co_like.envs.routing.solutions import as_rows, stack_actions
-from rl4co_like.errors import require_count, require_known
+from rl4co_like.errors import require_known
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -110,8 +112,7 @@ class TSPEnv(ConstructiveEnv):
         return torch.where(state["done"], 0.0, -(leg + home))
 
     def _get_reward(self, td: State, actions: Tensor) -> Tensor:
-        locs = td["locs"]
-        return -tour_length(locs if locs.is_floating_point() else locs.float(), actions.long())
+        return -tour_length(as_coordinates(td["locs"]), actions.long())
 
     @staticmethod
     def check_solution_validity(td: State, actions: Tensor) -> None:
@@ -155,11 +156,12 @@ class TSPEnv(ConstructiveEnv):
     ) -> tuple[Tensor, Tensor]:
         """Tours `[*B, N]` and their lengths `[*B]`, from `max_runtime` seconds of search on each."""
         from rl4co_like.solvers.parallel import map_instances
+        from rl4co_like.solvers.tsp import search_tour
 
         seconds = require_number("max_runtime", max_runtime, positive=True)
         locs = cls.check_instances(instances)["locs"]
-        jobs = [(coordinates, seconds, seed) for coordinates in as_rows(locs, 2)]
-        tours = map_instances(_search_tour, jobs, require_count("num_procs", num_procs))
+        jobs = [(coordinates, None) for coordinates in as_rows(locs, 2)]
+        tours = map_instances(partial(search_tour, seconds=seconds, seed=seed), jobs, num_procs)
         actions = stack_actions(tours, instances.batch_size, locs.device)
         cls.check_solution_validity(instances, actions)
         return actions, tour_length(locs, actions)
@@ -171,9 +173,3 @@ class TSPEnv(ConstructiveEnv):
         coordinates = as_rows(td["locs"], 2)[0]
         tours = [] if actions is None else [as_rows(actions, 1)[0, : len(coordinates)].tolist()]
         return draw_routes(coordinates, tours, ax=ax)
-
-
-def _search_tour(coordinates: np.ndarray, seconds: float, seed: int) -> Any:
-    from rl4co_like.solvers.tsp import search_tour
-
-    return search_tour(coordinates, None, seconds=seconds, seed=seed)

@@ -1,7 +1,7 @@
 """The rules, objective and checker of the CVRP."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -24,13 +24,14 @@ from rl4co_like.envs.routing.cvrp.instances import (
     to_file,
 )
 from rl4co_like.envs.routing.geometry import leg_length, tour_length
+from rl4co_like.envs.routing.loads import fitting
 from rl4co_like.envs.routing.solutions import as_rows, join_routes, split_routes, stack_actions
-from rl4co_like.errors import InvalidSolutionError, require_count
+from rl4co_like.errors import InvalidSolutionError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_SOLVER_CAPACITY = 2**30
+_SOLVER_CAPACITY = 2**36
 """The capacity to which fractional demands are scaled for solvers that take integers."""
 
 
@@ -108,18 +109,20 @@ class CVRPEnv(ConstructiveEnv):
         visited = state["visited"].scatter(-1, node, 1)
         served = state["served"] + at_customer
         all_served = served == units.shape[-1] - 1
-        mask = (units <= state["load_limit"] - load) & visited.logical_not()
-        # Every demand fits an empty vehicle, so staying at the depot is needed only when all are served.
-        mask[..., :1] = at_customer | all_served
         return {
             "current_node": torch.where(finished, state["current_node"], node),
             "load": load,
             "used_capacity": (load / state["capacity"]).float(),
             "visited": visited,
             "served": served,
-            "action_mask": mask,
+            "action_mask": _mask(units, state["load_limit"] - load, visited, at_customer | all_served),
             "done": all_served.logical_and(visited[..., :1]),
         }
+
+    def compute_mask(self, state: State) -> Tensor:
+        units, visited = state["demand_units"], state["visited"]
+        may_return = (state["current_node"] != 0) | visited[..., 1:].bool().all(-1, keepdim=True)
+        return _mask(units, state["load_limit"] - state["load"], visited, may_return)
 
     def step_reward(self, state: State, next_state: State) -> Tensor:
         locs, node = state["locs"], next_state["current_node"]
@@ -181,11 +184,13 @@ class CVRPEnv(ConstructiveEnv):
     ) -> tuple[Tensor, Tensor]:
         """Solutions `[*B, T]` and their lengths `[*B]`, from `max_runtime` seconds of PyVRP on each."""
         from rl4co_like.solvers.parallel import map_instances
+        from rl4co_like.solvers.pyvrp_bridge import solve_cvrp
 
         seconds = require_number("max_runtime", max_runtime, positive=True)
         checked = check_instances(instances)
-        jobs = [(*instance, seconds, seed) for instance in _for_solver(checked)]
-        solutions = map_instances(_solve_routes, jobs, require_count("num_procs", num_procs))
+        solutions = map_instances(
+            partial(solve_cvrp, seconds=seconds, seed=seed), _for_solver(checked), num_procs
+        )
         rows = [join_routes(routes) for routes in solutions]
         actions = stack_actions(rows, instances.batch_size, checked["locs"].device)
         cls.check_solution_validity(checked, actions)
@@ -197,6 +202,16 @@ class CVRPEnv(ConstructiveEnv):
 
         routes = [] if actions is None else split_routes(as_rows(actions, 1)[0].tolist())
         return draw_routes(as_rows(nodes_of(td), 2)[0], routes, depot=0, ax=ax)
+
+
+def _mask(units: Tensor, room: Tensor, visited: Tensor, may_return: Tensor) -> Tensor:
+    """The unserved customers that fit into `room`, and the depot where `may_return`.
+
+    Every demand fits an empty vehicle, so staying at the depot is needed only once all are served.
+    """
+    mask = fitting(units, room).logical_and_(visited.logical_not())
+    mask[..., :1] = may_return
+    return mask
 
 
 def _routes_length(td: State, actions: Tensor) -> Tensor:
@@ -211,11 +226,3 @@ def _for_solver(td: State) -> list[tuple[np.ndarray, np.ndarray, int]]:
     demands = torch.where(whole, units, (units / limit * _SOLVER_CAPACITY).ceil()).long()
     capacity = torch.where(whole, limit, _SOLVER_CAPACITY).long()
     return list(zip(as_rows(nodes_of(td), 2), as_rows(demands, 1), capacity.flatten().tolist(), strict=True))
-
-
-def _solve_routes(
-    coordinates: np.ndarray, demands: np.ndarray, capacity: int, seconds: float, seed: int
-) -> Any:
-    from rl4co_like.solvers.pyvrp_bridge import solve_cvrp
-
-    return solve_cvrp(coordinates, demands, capacity, seconds=seconds, seed=seed)

@@ -5,7 +5,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rl4co_like.envs.common.features import State
-from rl4co_like.envs.common.tensors import unexpand
+from rl4co_like.envs.common.tensors import as_coordinates, unexpand
 from rl4co_like.envs.common.validation import refuse_where, require_coordinates, require_entry
 from rl4co_like.envs.routing.loads import exact_loads, fraction_dtype, to_units
 
@@ -58,7 +58,7 @@ def nodes_of(td: State) -> Tensor:
     depot, customers = unexpand(td["depot"], len(batch)).unsqueeze(-2), unexpand(locs, len(batch))
     distinct = torch.broadcast_shapes(depot.shape[:-2], customers.shape[:-2])
     nodes = torch.cat([depot.expand(*distinct, -1, -1), customers.expand(*distinct, -1, -1)], -2)
-    return (nodes if nodes.is_floating_point() else nodes.float()).expand(*batch, -1, -1)
+    return as_coordinates(nodes).expand(*batch, -1, -1)
 
 
 def from_file(td: TensorDict) -> dict[str, Tensor]:
@@ -72,7 +72,8 @@ def from_file(td: TensorDict) -> dict[str, Tensor]:
     capacity, demand = _require_capacity(td, "capacity").double(), demand.double()
     # RL4CO's generator emits fractions, and gives its capacity a trailing axis.
     is_divided = td["capacity"].dim() == 2 and demand.max() <= 1 and (demand != demand.round()).any()
-    dtype = fraction_dtype(float((capacity * capacity_of(td, "vehicle_capacity").clamp(min=1)).max()))
+    vehicles = _require_capacity(td, "vehicle_capacity").clamp(min=1) if "vehicle_capacity" in td else 1
+    dtype = fraction_dtype(float((capacity * vehicles).max()))
     fractions = demand if is_divided else demand / capacity
     return entries | {"demand": fractions.to(dtype), "capacity": capacity.to(dtype)}
 

@@ -1,0 +1,136 @@
+"""What holds for the rules of every built-in env."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from tensordict import TensorDict
+
+from rl4co_like.envs import get_env
+from rl4co_like.errors import InvalidSolutionError
+
+names, sizes, seeds = st.sampled_from(["tsp", "cvrp"]), st.integers(1, 12), st.integers(0, 2**31)
+
+
+def test_reference_episodes_replay(name, shared):
+    with np.load(shared / f"reference/rl4co/{name}.npz") as file:
+        data = {key: torch.from_numpy(file[key]) for key in file}
+    env = get_env(name)
+    state = env.reset(TensorDict({k: v for k, v in data.items() if not k.startswith("ref_")}, [16]))
+    for step, action in enumerate(data["ref_actions"].unbind(1)):
+        playing = step < data["ref_length"]
+        assert state["done"].squeeze(-1).equal(~playing)
+        assert state["action_mask"][playing].equal(data["ref_masks"][playing, step])
+        state = env.step(state.set("action", action))["next"]
+    assert state["done"].all()
+    torch.testing.assert_close(env.get_reward(state, data["ref_actions"]), data["ref_reward"])
+
+
+@given(name=names, size=sizes, seed=seeds)
+def test_rewards_are_the_lengths_walked(play, name, size, seed):
+    env = get_env(name, generator_params={"num_loc": size}, seed=seed)
+    start = env.reset(batch_size=3)
+    _, actions = play(env, start)
+    for locs, row, reward in zip(
+        start["locs"], actions.tolist(), env.get_reward(start, actions), strict=True
+    ):
+        walk = locs.double().numpy()[[0, *row, 0] if name == "cvrp" else [*row, row[0]]]
+        assert -reward.item() == pytest.approx(np.linalg.norm(np.diff(walk, axis=0), axis=1).sum(), abs=1e-5)
+
+
+@given(
+    name=names, size=st.integers(2, 12), seed=seeds, fault=st.sampled_from(["drop", "repeat", "high", "low"])
+)
+def test_the_checker_catches_corrupted_solutions(play, name, size, seed, fault):
+    env = get_env(name, generator_params={"num_loc": size}, seed=seed)
+    start = env.reset(batch_size=1)
+    row = play(env, start)[1][0].tolist()
+    positions = [index for index, node in enumerate(row) if node or name == "tsp"]
+    position, other = np.random.default_rng(seed).choice(positions, 2, replace=False)
+    row[position : position + 1] = {"drop": [], "repeat": [row[other]], "high": [size + 1], "low": [-1]}[
+        fault
+    ]
+    message = {"drop": "never visited", "repeat": "visited 2 times"}.get(fault, "outside")
+    with pytest.raises(InvalidSolutionError, match=f"instance 0: node .* {message}"):
+        env.get_reward(start, torch.tensor([row]))
+
+
+def test_the_checker_refuses_actions_of_the_wrong_form(env, play):
+    start = env.reset(batch_size=2)
+    _, actions = play(env, start)
+    for bad, message in (
+        (actions[:1], "do not match"),
+        (actions.float(), "integers"),
+        (actions[:, :0], "never"),
+    ):
+        with pytest.raises(InvalidSolutionError, match=message):
+            env.check_solution_validity(start, bad)
+
+
+def test_starts_share_their_instance(env, play):
+    instances = env.generate(3)
+    expanded = env.reset(instances).unsqueeze(1).expand(3, 4)
+    end, actions = play(env, expanded)
+    assert end["locs"].stride(1) == 0
+    expected = torch.stack([env.get_reward(instances, actions[:, start]) for start in range(4)], 1)
+    for td in (expanded, end, dict(end), instances.unsqueeze(1).expand(3, 4)):
+        torch.testing.assert_close(env.get_reward(td, actions), expected)
+
+
+def test_a_transition_is_one_graph(env, play):
+    start = env.reset(batch_size=3).unsqueeze(1).expand(3, 4)
+    compiled = torch.compile(env.transition, fullgraph=True, backend="aot_eager")
+    state = dict(start)
+    for action in play(env, start)[1].unbind(-1):
+        expected = env.transition(state, action)
+        torch.testing.assert_close(compiled(state, action), expected)
+        state |= expected
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.int64, torch.float16])
+def test_coordinates_are_float32_unless_given_as_float64(env, play, dtype):
+    instances = env.generate(2)
+    for key in {"locs", "depot"} & set(instances.keys()):
+        instances[key] = (instances[key] * 100).to(dtype)
+    start = env.reset(instances)
+    expected = torch.float64 if dtype == torch.float64 else torch.float32
+    assert start["locs"].dtype == env.features.nodes(start).dtype == expected
+    assert env.get_reward(instances, play(env, start)[1]).dtype == expected
+
+
+def test_equal_points_cost_nothing(name, play):
+    env = get_env(name, generator_params={"num_loc": 4, "loc_distribution": 0.5})
+    start = env.reset(batch_size=2)
+    assert env.get_reward(start, play(env, start)[1]).tolist() == [0, 0]
+
+
+def test_local_search_improves_random_solutions(env, play):
+    start = env.reset(batch_size=[2, 2])
+    _, actions = play(env, start)
+    improved = env.local_search(start, actions)
+    assert (env.get_reward(start, improved) > env.get_reward(start, actions)).all()
+
+
+def test_the_solver_finds_the_optimum_of_tiny_instances(name, every_episode):
+    env = get_env(
+        name, generator_params={"num_loc": 4} | ({"capacity": 12} if name == "cvrp" else {}), seed=0
+    )
+    instances = env.generate(2)
+    actions, costs = type(env).solve(instances, 0.05, num_procs=2)
+    torch.testing.assert_close(costs, -env.get_reward(instances, actions))
+    for start, cost in zip(env.reset(instances).split(1), costs, strict=True):
+        best = max(env.get_reward(start, torch.tensor([row])) for row in every_episode(env, start))
+        assert cost.item() == pytest.approx(-best.item(), rel=1e-5)
+
+
+def test_a_picture_shows_the_solution(env, play):
+    from matplotlib.figure import Figure
+
+    start = env.reset(batch_size=2)
+    _, actions = play(env, start)
+    bare, solved, single = Figure().subplots(1, 3)
+    assert env.render(start, ax=bare) is bare
+    env.render(start, actions, solved)
+    env.render(start[0], actions[0], single)
+    assert len(single.get_children()) == len(solved.get_children()) > len(bare.get_children())
