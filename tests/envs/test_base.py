@@ -135,7 +135,7 @@ def test_transform_and_to_return_the_env(env):
 def test_unknown_names_get_the_nearest_valid_one(name):
     with pytest.warns(UnknownArgumentWarning, match=r"did you mean 'val_file'.*generator_params"):
         assert "val_fiel" not in get_env(name, val_fiel="a.npz").recipe()
-    with pytest.raises(InputError, match="'num_locs' .did you mean 'num_loc'"):
+    with pytest.raises(InputError, match=r"'num_locs' \(did you mean 'num_loc'"):
         get_env(name, generator_params={"num_locs": 50})
     with pytest.raises(InputError, match="did you mean 'cvrp'"):
         get_env("cvpr")
@@ -186,6 +186,8 @@ def test_datasets_come_from_named_files(env, tmp_path):
     assert {key: len(value) for key, value in env.dataset(99, "val").items()} == {"x": 2, "y": 3}
     assert list(env.dataset(phase="test")) == ["0", "1"]
     assert len(env.dataset(phase="val", filename=tmp_path / "b.npz")) == 3
+    env.test_file, env.test_dataloader_names = tmp_path / "b.npz", None
+    assert len(env.dataset(phase="test")) == 3
     with pytest.warns(UserWarning, match="training data is fixed"):
         assert len(env.dataset(99)) == 2
 

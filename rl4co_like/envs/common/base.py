@@ -19,6 +19,7 @@ from rl4co_like.envs.common.dataset_files import (
     is_available,
     name_files,
     require_missing_file_rule,
+    split_names,
 )
 from rl4co_like.envs.common.features import Features, InferredFeatures, State
 from rl4co_like.envs.common.generator import keyword_names
@@ -129,14 +130,13 @@ class RL4COEnvBase(EnvBase, metaclass=_FinishConstruction):
         if not hasattr(self, "generator"):
             self.generator: Any = None
         self.data_dir = data_dir
-        self.files = {
-            "train": name_files("train", train_file, None, data_dir),
-            "val": name_files("val", val_file, val_dataloader_names, data_dir),
-            "test": name_files("test", test_file, test_dataloader_names, data_dir),
-        }
-        self.train_file = self.files["train"]
-        self.val_file, self.val_dataloader_names = _paths_and_names(self.files["val"])
-        self.test_file, self.test_dataloader_names = _paths_and_names(self.files["test"])
+        self.train_file = name_files("train", train_file, None, data_dir)
+        self.val_file, self.val_dataloader_names = split_names(
+            name_files("val", val_file, val_dataloader_names, data_dir)
+        )
+        self.test_file, self.test_dataloader_names = split_names(
+            name_files("test", test_file, test_dataloader_names, data_dir)
+        )
         self.on_missing_file = require_missing_file_rule(on_missing_file)
         self.check_solution = check_solution
         self.dataset_cls = dataset_cls
@@ -147,8 +147,8 @@ class RL4COEnvBase(EnvBase, metaclass=_FinishConstruction):
         # TransformedEnv calls `_reset` and `_step` directly, under TorchRL's conventions, while subclasses
         # write them under RL4CO's. Adapters on the instance come between, and leave `super()._step` alone.
         self._reset_rule, self._step_rule = self._reset, self._step
-        vars(self).update(_reset=self._reset_for_torchrl, _step=self._step_for_torchrl)
-        vars(self).update(transform=_TransformMethod(self.transform))
+        self.__dict__.update(_reset=self._reset_for_torchrl, _step=self._step_for_torchrl)
+        self.__dict__.update(transform=_TransformMethod(self.transform))
 
     # What a subclass writes.
 
@@ -227,10 +227,11 @@ class RL4COEnvBase(EnvBase, metaclass=_FinishConstruction):
                     f"batch_size is {batch_size}, but the instances have {list(given.batch_size)}"
                 )
             return self._first_state(given, given.batch_size, self.stream)
-        if batch_size is None and (given is None or given.batch_size == self.batch_size):
-            return super().reset(None if given is None else given.copy())
-        batch = given.batch_size if given is not None and batch_size is None else batch_size
-        return self._first_state(None, as_batch_size(batch), self.stream)
+        if batch_size is None:
+            if given is None or given.batch_size == self.batch_size:
+                return super().reset(None if given is None else given.copy())
+            batch_size = given.batch_size
+        return self._first_state(None, as_batch_size(batch_size), self.stream)
 
     def step(self, td: TensorDict) -> TensorDict:
         """A shallow copy of `td`, with the state after `td["action"]` under `"next"`."""
@@ -368,6 +369,10 @@ class RL4COEnvBase(EnvBase, metaclass=_FinishConstruction):
         """The seed of the env's own random stream."""
         return self.stream.seed
 
+    @seed.setter
+    def seed(self, seed: int | None) -> None:
+        self.set_seed(seed)
+
     def generate(self, batch_size: BatchSize, seed: int | None = None) -> TensorDict:
         """New instances on the env's device: from its stream, or from `seed` alone."""
         if self.generator is None:
@@ -387,7 +392,11 @@ class RL4COEnvBase(EnvBase, metaclass=_FinishConstruction):
         `filename` takes the place of the phase's files, and is not joined to `data_dir`.
         """
         require_known("phase", phase, PHASES)
-        files = self.files[phase] if filename is None else name_files(phase, filename, None, "")
+        if filename is None:
+            names = getattr(self, f"{phase}_dataloader_names", None)
+            files = name_files(phase, getattr(self, f"{phase}_file"), names, "")
+        else:
+            files = name_files(phase, filename, None, "")
         if phase == "train" and files is not None:
             warnings.warn(f"{files}: training data is fixed, so every epoch sees the same", stacklevel=2)
         if isinstance(files, dict):
@@ -460,9 +469,3 @@ def _with_done_flags(state: TensorDict) -> TensorDict:
 def _device_of(td: TensorDict) -> torch.device:
     devices = (value.device for value in td.values(True, True) if isinstance(value, Tensor))
     return td.device or next(devices, torch.device("cpu"))
-
-
-def _paths_and_names(
-    files: Path | dict[str, Path] | None,
-) -> tuple[Path | list[Path] | None, list[str] | None]:
-    return (list(files.values()), list(files)) if isinstance(files, dict) else (files, None)

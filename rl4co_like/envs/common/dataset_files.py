@@ -34,6 +34,11 @@ def name_files(phase: str, files: FileArgument, names: Sequence[str] | None, fol
     return {label: Path(folder, file) for label, file in zip(labels, files, strict=True)}
 
 
+def split_names(files: Files) -> tuple[Path | list[Path] | None, list[str] | None]:
+    """The path or paths, and the names of several."""
+    return (list(files.values()), list(files)) if isinstance(files, dict) else (files, None)
+
+
 def require_missing_file_rule(on_missing_file: str) -> str:
     """Return the rule if it is a known one."""
     require_known("on_missing_file", on_missing_file, ("generate", "raise"))

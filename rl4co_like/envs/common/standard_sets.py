@@ -1,6 +1,7 @@
 """Drawing the first instances of the test sets of Kool et al. (2019)."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ STANDARD_COUNT = 10_000
 _NUMBERS_PER_CHUNK = 2**22
 
 
-def draw_standard(draw: Callable[..., np.ndarray], count: int, *shape: int) -> Tensor:
+def draw_standard(draw: Callable[..., Any], count: int, *shape: int) -> Tensor:
     """The first `count` rows, as float32, of `draw(size=(10_000, *shape))`, or more rows if asked for.
 
     The sets draw each array for all instances in turn, so the other rows must be drawn too, and dropped.

@@ -33,11 +33,3 @@ def exact_loads(fractions: Tensor, capacity: Tensor, vehicle_capacity: Tensor) -
     units, whole = to_units(fractions, capacity)
     limit, _ = to_units(vehicle_capacity, capacity)
     return units, torch.where(whole, limit, limit * (1 + ROUNDING))
-
-
-def fitting(units: Tensor, room: Tensor) -> Tensor:
-    """Which of the demands `[*B, N]` are at most `room`, `[*B, 1]`."""
-    if units.is_cpu and not torch.compiler.is_compiling():
-        # Torch's CPU comparison is vectorised only if its result has the operands' dtype.
-        return torch.le(units, room, out=units.new_empty(units.shape)).bool()
-    return units <= room

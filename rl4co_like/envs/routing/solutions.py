@@ -24,7 +24,9 @@ def join_routes(routes: Sequence[Sequence[int]]) -> list[int]:
     return [int(node) for route in routes if len(route) for node in (*route, 0)]
 
 
-def stack_actions(rows: Sequence[Sequence[int]], batch: Sequence[int], device: torch.device) -> Tensor:
+def stack_actions(
+    rows: Sequence[Sequence[int] | np.ndarray], batch: Sequence[int], device: torch.device
+) -> Tensor:
     """One solution per instance as `[*batch, T]`, padded with 0."""
     actions = np.zeros((len(rows), max(map(len, rows))), dtype=np.int64)
     for target, row in zip(actions, rows, strict=True):

@@ -24,7 +24,6 @@ from rl4co_like.envs.routing.cvrp.instances import (
     to_file,
 )
 from rl4co_like.envs.routing.geometry import leg_length, tour_length
-from rl4co_like.envs.routing.loads import fitting
 from rl4co_like.envs.routing.solutions import as_rows, join_routes, split_routes, stack_actions
 from rl4co_like.errors import InvalidSolutionError
 
@@ -105,7 +104,7 @@ class CVRPEnv(ConstructiveEnv):
         units, finished = state["demand_units"], state["done"]
         node = action.unsqueeze(-1)
         at_customer = node.bool()
-        load = (state["load"] + units.gather(-1, node)) * (at_customer | finished)
+        load = units.gather(-1, node).add_(state["load"]).mul_(at_customer | finished)
         visited = state["visited"].scatter(-1, node, 1)
         served = state["served"] + at_customer
         all_served = served == units.shape[-1] - 1
@@ -116,7 +115,7 @@ class CVRPEnv(ConstructiveEnv):
             "visited": visited,
             "served": served,
             "action_mask": _mask(units, state["load_limit"] - load, visited, at_customer | all_served),
-            "done": all_served.logical_and(visited[..., :1]),
+            "done": all_served.logical_and(visited.narrow(-1, 0, 1)),
         }
 
     def compute_mask(self, state: State) -> Tensor:
@@ -158,7 +157,7 @@ class CVRPEnv(ConstructiveEnv):
         entries = {
             "depot": draw_standard(random.uniform, count, 2),
             "locs": draw_standard(random.uniform, count, size, 2),
-            "demand": draw_standard(partial(random.randint, 1, 10), count, size) / capacity,
+            "demand": draw_standard(lambda size: random.randint(1, 10, size), count, size) / capacity,
             "capacity": capacity,
         }
         return TensorDict(entries, batch_size=[count])
@@ -209,8 +208,8 @@ def _mask(units: Tensor, room: Tensor, visited: Tensor, may_return: Tensor) -> T
 
     Every demand fits an empty vehicle, so staying at the depot is needed only once all are served.
     """
-    mask = fitting(units, room).logical_and_(visited.logical_not())
-    mask[..., :1] = may_return
+    mask = (units <= room).logical_and_(visited.logical_not())
+    mask.narrow(-1, 0, 1).copy_(may_return)
     return mask
 
 
