@@ -31,6 +31,11 @@ class Features:
     coordinate_keys: tuple[str, ...] = ()
     """Entries of shape `[..., 2]` that can be rotated and mirrored together without changing any cost."""
 
+    @property
+    def has_edges(self) -> bool:
+        """Whether `edges` gives a tensor."""
+        return "locs" in self.coordinate_keys or type(self).edges is not Features.edges
+
     def nodes(self, state: State) -> Tensor:
         """Static features, `[B, N, node_size]`."""
         raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Lightning modules that train a policy, and what they are made of."""

@@ -1,0 +1,151 @@
+"""Baselines: what a reward is compared with, so that the policy gradient has less variance."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from typing import Any, Self
+
+import torch
+from scipy.stats import ttest_rel
+from tensordict import TensorDict
+from torch import Tensor, nn
+
+from rl4co_like.envs import RL4COEnvBase
+from rl4co_like.errors import InputError, require_count, require_known
+from rl4co_like.models.algorithms.batches import derive_seed
+from rl4co_like.models.policies.evaluation import best_solutions
+
+
+class Baseline(nn.Module):
+    """No baseline, and the base of the others. All state is in buffers, so that checkpoints hold it."""
+
+    def attach(self, policy: nn.Module) -> None:
+        """Called once, with the policy that is trained."""
+
+    def forward(self, td: TensorDict, reward: Tensor, env: RL4COEnvBase) -> Tensor:
+        """Values that broadcast to `reward [B, S]`, for the reset state `td [B]`."""
+        return reward.new_zeros(())
+
+    def end_epoch(self, policy: nn.Module, env: RL4COEnvBase, dataset_size: int) -> None:
+        """Called after each training epoch."""
+
+
+class MeanBaseline(Baseline):
+    """The mean reward of the batch."""
+
+    def forward(self, td: TensorDict, reward: Tensor, env: RL4COEnvBase) -> Tensor:
+        return reward.mean()
+
+
+class SharedBaseline(Baseline):
+    """The mean reward of each instance's own episodes (Kwon et al., 2020)."""
+
+    def forward(self, td: TensorDict, reward: Tensor, env: RL4COEnvBase) -> Tensor:
+        if reward.shape[1] < 2:
+            raise InputError("the shared baseline needs several episodes per instance, as POMO has")
+        return reward.mean(1, keepdim=True)
+
+
+class ExponentialBaseline(Baseline):
+    """A moving average of the batches' mean rewards."""
+
+    def __init__(self, beta: float = 0.8) -> None:
+        super().__init__()
+        if not 0 <= beta < 1:
+            raise InputError(f"beta must be at least 0 and below 1, not {beta}")
+        self.beta = beta
+        self.average = nn.Buffer(torch.zeros(()))
+        self.started = nn.Buffer(torch.tensor(False))
+
+    def forward(self, td: TensorDict, reward: Tensor, env: RL4COEnvBase) -> Tensor:
+        mean = reward.mean()
+        self.average.copy_(torch.where(self.started, self.beta * self.average + (1 - self.beta) * mean, mean))
+        self.started.fill_(True)
+        return self.average.clone()
+
+
+class RolloutBaseline(Baseline):
+    """The greedy reward of the best policy so far (Kool et al., 2019).
+
+    After each epoch the trained policy takes its place if a one-sided paired t-test finds it better at level
+    `bl_alpha`. Each replacement brings new test instances.
+    """
+
+    def __init__(self, bl_alpha: float = 0.05) -> None:
+        super().__init__()
+        self.bl_alpha = bl_alpha
+        self.replacements = nn.Buffer(torch.tensor(0))
+
+    def attach(self, policy: nn.Module) -> None:
+        self.policy = copy.deepcopy(policy).requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> Self:
+        # Batch norm in training mode would keep changing the frozen copy.
+        return super().train(False)
+
+    @torch.no_grad()
+    def forward(self, td: TensorDict, reward: Tensor, env: RL4COEnvBase) -> Tensor:
+        return self.policy(td, env, decode_type="greedy")["reward"][:, None]
+
+    def end_epoch(self, policy: nn.Module, env: RL4COEnvBase, dataset_size: int) -> None:
+        instances = env.generate(dataset_size, seed=derive_seed(env, "baseline", int(self.replacements)))
+        challenger, holder = (best_solutions(each, env, instances)[1].cpu() for each in (policy, self.policy))
+        if challenger.mean() <= holder.mean() or len(instances) < 2:
+            return
+        if ttest_rel(challenger, holder, alternative="greater").pvalue < self.bl_alpha:
+            self.policy.load_state_dict(policy.state_dict())
+            self.replacements.add_(1)
+
+
+class WarmupBaseline(Baseline):
+    """Moves from an exponential baseline to `baseline` over the first `n_epochs`."""
+
+    def __init__(
+        self, baseline: Baseline | str = "rollout_only", n_epochs: int = 1, warmup_exp_beta: float = 0.8
+    ) -> None:
+        super().__init__()
+        self.baseline, self.n_epochs = make_baseline(baseline), require_count("n_epochs", n_epochs)
+        self.exponential = ExponentialBaseline(warmup_exp_beta)
+        self.epochs = nn.Buffer(torch.tensor(0))
+
+    def attach(self, policy: nn.Module) -> None:
+        self.baseline.attach(policy)
+
+    def forward(self, td: TensorDict, reward: Tensor, env: RL4COEnvBase) -> Tensor:
+        share = min(1.0, int(self.epochs) / self.n_epochs)
+        parts = ((share, self.baseline), (1 - share, self.exponential))
+        return sum((weight * part(td, reward, env) for weight, part in parts if weight), reward.new_zeros(()))
+
+    def end_epoch(self, policy: nn.Module, env: RL4COEnvBase, dataset_size: int) -> None:
+        self.baseline.end_epoch(policy, env, dataset_size)
+        self.epochs.add_(1)
+
+
+def _rollout_after_warmup(n_epochs: int = 1, exp_beta: float = 0.8, bl_alpha: float = 0.05) -> Baseline:
+    return WarmupBaseline(RolloutBaseline(bl_alpha), n_epochs, exp_beta)
+
+
+BASELINES: dict[str, Callable[..., Baseline]] = {
+    "no": lambda: Baseline(),
+    "none": lambda: Baseline(),
+    "mean": lambda: MeanBaseline(),
+    "shared": lambda: SharedBaseline(),
+    "exponential": ExponentialBaseline,
+    "rollout_only": RolloutBaseline,
+    "warmup": WarmupBaseline,
+    "rollout": _rollout_after_warmup,
+}
+
+
+def make_baseline(baseline: Baseline | str | None, **arguments: Any) -> Baseline:
+    if isinstance(baseline, Baseline):
+        if arguments:
+            raise InputError("baseline_kwargs cannot be used, because a baseline is given")
+        return baseline
+    name = baseline or "no"
+    require_known("baseline", name, BASELINES)
+    for keyword in arguments:
+        require_known(
+            f"argument of the {name} baseline", keyword, inspect.signature(BASELINES[name]).parameters
+        )
+    return BASELINES[name](**arguments)

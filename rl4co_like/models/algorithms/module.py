@@ -1,0 +1,299 @@
+"""The base of all algorithms: data, optimiser, logging and checkpoints on the stock Lightning Trainer."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import torch
+from lightning import LightningModule
+from tensordict import TensorDict
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+
+from rl4co_like.data import TensorDictDataset
+from rl4co_like.envs import RL4COEnvBase, get_env
+from rl4co_like.envs.common import recipes
+from rl4co_like.envs.common.generator import keyword_names
+from rl4co_like.errors import InputError, require_count, require_known
+from rl4co_like.files import PathLike
+from rl4co_like.models.algorithms.batches import GeneratedBatches, derive_seed
+from rl4co_like.models.algorithms.optimization import BUDGET_SCHEDULE, make_optimizer, make_scheduler
+from rl4co_like.models.policies import weights
+from rl4co_like.models.policies.attention_model import AttentionModelPolicy
+from rl4co_like.models.policies.constructive import ConstructivePolicy
+
+
+class RL4COLitModule(LightningModule):
+    """A subclass writes `shared_step`. `docs/training.md` describes the arguments, which are RL4CO's."""
+
+    default_policy_kwargs: ClassVar[dict[str, Any]] = {}
+    """How the subclass's paper sets up `AttentionModelPolicy`."""
+    default_metrics: ClassVar[dict[str, list[str]]] = {
+        "train": ["loss", "reward"],
+        "val": ["reward"],
+        "test": ["reward"],
+    }
+    arguments: dict[str, Any]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        module = super().__new__(cls)
+        module.arguments = recipes.name_arguments(cls, args, kwargs)
+        return module
+
+    def __init__(
+        self,
+        env: RL4COEnvBase,
+        policy: nn.Module | str | None = None,
+        *,
+        policy_kwargs: Mapping[str, Any] | None = None,
+        batch_size: int = 512,
+        val_batch_size: int | Sequence[int] | None = None,
+        test_batch_size: int | Sequence[int] | None = None,
+        train_data_size: int = 100_000,
+        val_data_size: int = 10_000,
+        test_data_size: int = 10_000,
+        optimizer: Any = "Adam",
+        optimizer_kwargs: Mapping[str, Any] | None = None,
+        lr_scheduler: Any = None,
+        lr_scheduler_kwargs: Mapping[str, Any] | None = None,
+        lr_scheduler_interval: str = "epoch",
+        lr_scheduler_monitor: str = "val/reward",
+        generate_default_data: bool = False,
+        shuffle_train_dataloader: bool = False,
+        dataloader_num_workers: int = 0,
+        data_dir: PathLike = "data/",
+        log_on_step: bool = True,
+        metrics: Mapping[str, Sequence[str]] | None = None,
+        **unknown: Any,
+    ) -> None:
+        super().__init__()
+        for keyword in unknown:
+            require_known("model argument", keyword, keyword_names(type(self), RL4COLitModule))
+        if not isinstance(env, RL4COEnvBase):
+            raise InputError(f"env must be an RL4COEnvBase, not {type(env).__name__}")
+        if generate_default_data:
+            warnings.warn(f"no files are made in {data_dir}: use `rl4co-like generate`", stacklevel=2)
+        # Past nn.Module's bookkeeping: an env is a module too, but no part of the weights.
+        self.env: RL4COEnvBase
+        vars(self)["env"] = env
+        self.policy = self._make_policy(policy, policy_kwargs or {})
+        self.batch_sizes: dict[str, Any] = {"train": require_count("batch_size", batch_size)}
+        self.batch_sizes["val"] = val_batch_size or batch_size
+        self.batch_sizes["test"] = test_batch_size or self.batch_sizes["val"]
+        self.data_sizes = {
+            "train": require_count("train_data_size", train_data_size),
+            "val": require_count("val_data_size", val_data_size),
+            "test": require_count("test_data_size", test_data_size),
+        }
+        self.optimizer = optimizer
+        self.optimizer_kwargs = {"lr": 1e-4} if optimizer_kwargs is None else optimizer_kwargs
+        if lr_scheduler_kwargs is None and lr_scheduler == "MultiStepLR":
+            lr_scheduler_kwargs = {"milestones": [80, 95], "gamma": 0.1}
+        self.lr_scheduler, self.lr_scheduler_kwargs = lr_scheduler, lr_scheduler_kwargs or {}
+        self.lr_scheduler_interval = "step" if lr_scheduler == BUDGET_SCHEDULE else lr_scheduler_interval
+        self.lr_scheduler_monitor = lr_scheduler_monitor
+        self.shuffle_train_dataloader = shuffle_train_dataloader
+        self.dataloader_num_workers, self.log_on_step = dataloader_num_workers, log_on_step
+        self.metrics = {**self.default_metrics, **(metrics or {})}
+        self._datasets: dict[str, Any] = {}
+        self._batches: GeneratedBatches | None = None
+        self._batches_drawn = 0
+        self._random_state: Tensor | None = None
+
+    def _make_policy(self, policy: nn.Module | str | None, arguments: Mapping[str, Any]) -> nn.Module:
+        if policy is None:
+            return AttentionModelPolicy(**{"env": self.env, **self.default_policy_kwargs, **arguments})
+        if isinstance(policy, str):
+            require_known("policy", policy, ConstructivePolicy.classes)
+            return ConstructivePolicy.classes[policy](env=self.env, **arguments)
+        if arguments:
+            raise InputError("policy_kwargs cannot be used, because a policy is given")
+        # A loaded policy comes in evaluation mode, and Lightning keeps each module's mode.
+        return policy.train()
+
+    def forward(self, td: TensorDict, env: RL4COEnvBase | None = None, **kwargs: Any) -> dict[str, Any]:
+        """The policy's output for a reset state."""
+        return self.policy(td, env or self.env, **kwargs)
+
+    # Steps.
+
+    def shared_step(
+        self, batch: TensorDict, batch_idx: int, phase: str, dataloader_idx: int = 0
+    ) -> dict[str, Any]:
+        """Run a batch of instances, call `log_metrics`, and return its result with the `loss`."""
+        raise NotImplementedError(f"{type(self).__name__} must define shared_step")
+
+    def training_step(self, batch: TensorDict, batch_idx: int) -> dict[str, Any]:
+        out = self.shared_step(batch, batch_idx, "train")
+        if not out["loss"].isfinite():
+            raise FloatingPointError(f"the loss is {out['loss'].item()} at step {self.global_step}")
+        return out
+
+    def validation_step(self, batch: TensorDict, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Any]:
+        return self.shared_step(batch, batch_idx, "val", dataloader_idx)
+
+    def test_step(self, batch: TensorDict, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Any]:
+        return self.shared_step(batch, batch_idx, "test", dataloader_idx)
+
+    def log_metrics(
+        self, metric_dict: Mapping[str, Any], phase: str, dataloader_idx: int = 0
+    ) -> dict[str, Tensor]:
+        """Log the means of the phase's metrics as `<phase>/<key>`, then `/<name>` if there are several sets."""
+        sets = self._datasets.get(phase)
+        suffix = f"/{list(sets)[dataloader_idx]}" if isinstance(sets, dict) else ""
+        means = {
+            f"{phase}/{key}{suffix}": torch.as_tensor(metric_dict[key]).detach().float().mean()
+            for key in self.metrics[phase]
+            if metric_dict.get(key) is not None
+        }
+        on_step = phase == "train" and self.log_on_step
+        if self._trainer is not None:
+            self.log_dict(
+                means,
+                on_step=on_step,
+                on_epoch=not on_step,
+                prog_bar=True,
+                sync_dist=not on_step,
+                add_dataloader_idx=False,
+                batch_size=len(metric_dict["reward"]),
+            )
+        return means
+
+    def configure_optimizers(self) -> Any:
+        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        optimizer = make_optimizer(self.optimizer, trained, self.optimizer_kwargs)
+        if self.lr_scheduler is None:
+            return optimizer
+        schedule = {
+            "scheduler": make_scheduler(self.lr_scheduler, optimizer, self.lr_scheduler_kwargs, self.trainer),
+            "interval": self.lr_scheduler_interval,
+            "monitor": self.lr_scheduler_monitor,
+        }
+        return {"optimizer": optimizer, "lr_scheduler": schedule}
+
+    # Data.
+
+    def setup(self, stage: str = "fit") -> None:
+        """Read the files now, so that a bad one stops the run before it has cost anything."""
+        for phase in ("test",) if stage == "test" else ("val",):
+            self._dataset(phase)
+
+    def train_dataloader(self) -> Any:
+        if self.env.train_file is not None:
+            return self._loader(
+                self._dataset("train"), self.batch_sizes["train"], self.shuffle_train_dataloader
+            )
+        if self._batches is None:
+            place = (0, 1) if self._trainer is None else (self.global_rank, self.trainer.world_size)
+            self._batches = GeneratedBatches(
+                self.env, self.data_sizes["train"], self.batch_sizes["train"], *place
+            )
+            self._batches.drawn = self._batches_drawn
+        return self._batches
+
+    def val_dataloader(self) -> DataLoader | list[DataLoader]:
+        return self._loaders("val")
+
+    def test_dataloader(self) -> DataLoader | list[DataLoader]:
+        return self._loaders("test")
+
+    def _dataset(self, phase: str) -> Any:
+        if phase not in self._datasets:
+            size = self.data_sizes[phase]
+            if getattr(self.env, f"{phase}_file") is None:
+                instances = self.env.generate(size, seed=derive_seed(self.env, phase))
+                self._datasets[phase] = self.env.dataset_cls(instances.cpu())
+            else:
+                self._datasets[phase] = self.env.dataset(size, phase)
+        return self._datasets[phase]
+
+    def _loaders(self, phase: str) -> DataLoader | list[DataLoader]:
+        named, sizes = self._dataset(phase), self.batch_sizes[phase]
+        sets = list(named.values()) if isinstance(named, dict) else [named]
+        sizes = sizes if isinstance(sizes, Sequence) else [sizes] * len(sets)
+        if len(sizes) != len(sets):
+            raise InputError(f"{phase}_batch_size has {len(sizes)} entries for {len(sets)} sets")
+        loaders = [self._loader(dataset, size) for dataset, size in zip(sets, sizes, strict=True)]
+        return loaders if isinstance(named, dict) else loaders[0]
+
+    def _loader(self, dataset: Any, batch_size: int, shuffle: bool = False) -> DataLoader:
+        return DataLoader(
+            dataset,
+            require_count("batch size", batch_size),
+            shuffle,
+            num_workers=self.dataloader_num_workers,
+            collate_fn=getattr(dataset, "collate_fn", TensorDictDataset.collate_fn),
+            generator=None if shuffle else torch.Generator(),
+        )
+
+    def on_fit_start(self) -> None:
+        self.env.to(self.device)
+
+    def on_fit_end(self) -> None:
+        self.env.to("cpu")
+
+    # Checkpoints.
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Add recipes of primitives, so that the file loads under `weights_only` and needs nothing else."""
+        given = {
+            key: value
+            for key, value in self.arguments.items()
+            if key not in ("env", "policy", "policy_kwargs")
+        }
+        arguments, policy = recipes.keep_primitives(given), self.policy
+        checkpoint[weights.HEADER_KEY] = {
+            "version": weights.FORMAT_VERSION,
+            "env": self.env.recipe(),
+            "policy": weights.describe_policy(policy, self.env)
+            if isinstance(policy, ConstructivePolicy)
+            else None,
+            "arguments": arguments,
+            "objects": sorted(given.keys() - arguments.keys()),
+            "batches_drawn": self._batches_drawn if self._batches is None else self._batches.drawn,
+            "random_state": torch.get_rng_state(),
+        }
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        header = checkpoint.get(weights.HEADER_KEY)
+        if header is None:
+            return
+        if header["env"]["name"] != self.env.name:
+            raise InputError(f"the checkpoint is for {header['env']['name']}, not for {self.env.name}")
+        if self._trainer is not None and self.trainer.state.fn == "fit":
+            self.env.set_seed(header["env"].get("seed", self.env.seed))
+            self._datasets.clear()
+            self._batches, self._batches_drawn = None, header["batches_drawn"]
+            self._random_state = header["random_state"]
+
+    def on_train_start(self) -> None:
+        if self._random_state is not None and self.trainer.world_size == 1:
+            torch.set_rng_state(self._random_state.cpu())
+        self._random_state = None
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls,
+        checkpoint_path: PathLike,
+        map_location: str | torch.device | None = None,
+        strict: bool = True,
+        load_baseline: bool = True,
+        **kwargs: Any,
+    ) -> Self:
+        """Rebuild the env, the policy and the module. `kwargs` replace stored arguments, or give objects."""
+        checkpoint = weights.read_checkpoint(checkpoint_path)
+        header = checkpoint[weights.HEADER_KEY]
+        objects = header["objects"] + ["policy"] * (header["policy"] is None)
+        if missing := [name for name in objects if name not in kwargs]:
+            raise InputError(
+                f"{checkpoint_path}: the model was built with objects: pass {', '.join(missing)} again"
+            )
+        env = kwargs.pop("env", None) or get_env(**header["env"])
+        policy = kwargs.pop("policy", None) or weights.build_policy(header["policy"], env)
+        module = cls(env, policy, **header["arguments"] | kwargs)
+        module.on_load_checkpoint(checkpoint)
+        tensors = checkpoint["state_dict"]
+        if not load_baseline:
+            tensors = {name: value for name, value in tensors.items() if not name.startswith("baseline.")}
+        module.load_state_dict(tensors, strict=strict and load_baseline)
+        return module if map_location is None else module.to(map_location)

@@ -1,0 +1,86 @@
+"""POMO (Kwon et al., 2020): an episode from every start, each measured against their mean."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor, nn
+
+from rl4co_like.envs import RL4COEnvBase
+from rl4co_like.errors import InputError, require_count
+from rl4co_like.models.algorithms.reinforce import REINFORCE
+from rl4co_like.models.policies.augmentation import Augmentation, augment, require_augmentation
+
+
+class POMO(REINFORCE):
+    """Validation and tests report the mean `reward`, the best start's `max_reward`, and `max_aug_reward`.
+
+    With `leader_weight` above 1, each instance's best episode counts that many times (Wang et al., 2024).
+    """
+
+    default_policy_kwargs: ClassVar[dict[str, Any]] = {
+        "num_encoder_layers": 6,
+        "normalization": "instance",
+        "use_graph_context": False,
+    }
+    default_metrics: ClassVar[dict[str, list[str]]] = {
+        "train": ["loss", "reward", "max_reward"],
+        "val": ["reward", "max_reward", "max_aug_reward"],
+        "test": ["reward", "max_reward", "max_aug_reward"],
+    }
+
+    def __init__(
+        self,
+        env: RL4COEnvBase,
+        policy: nn.Module | str | None = None,
+        policy_kwargs: Mapping[str, Any] | None = None,
+        baseline: str = "shared",
+        num_augment: int = 8,
+        augment_fn: Augmentation = "dihedral8",
+        first_aug_identity: bool = True,
+        feats: Sequence[str] | None = None,
+        num_starts: int | None = None,
+        leader_weight: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        if baseline != "shared":
+            raise InputError(f"POMO's baseline is 'shared', not {baseline!r}")
+        super().__init__(env, policy, baseline, policy_kwargs=policy_kwargs, **kwargs)
+        self.num_augment, self.augment_fn = num_augment or 1, augment_fn
+        require_augmentation(self.num_augment, augment_fn)
+        self.first_aug_identity, self.feats = first_aug_identity, feats
+        self.num_starts = None if num_starts is None else require_count("num_starts", num_starts, minimum=2)
+        self.leader_weight = leader_weight
+
+    def shared_step(
+        self, batch: TensorDict, batch_idx: int, phase: str, dataloader_idx: int = 0
+    ) -> dict[str, Any]:
+        td = self.env.reset(batch)
+        copies = 1 if phase == "train" else self.num_augment
+        augmented = augment(td, self.env, copies, self.augment_fn, self.first_aug_identity, self.feats)
+        decode_type = getattr(self.policy, f"{phase}_decode_type")
+        out = self.policy(
+            augmented, self.env, phase, decode_type=decode_type, multistart=True, num_starts=self.num_starts
+        )
+        if phase == "train":
+            out |= self.calculate_loss(td, out)
+
+        reward = out["reward"].view(-1, copies, len(td))  # [S, A, B]
+        out |= {"reward": reward.mean((0, 1)), "max_reward": reward[:, 0].amax(0)}
+        best = {}
+        if phase != "train":
+            actions, instance = (
+                out["actions"].unflatten(0, reward.shape),
+                torch.arange(len(td), device=reward.device),
+            )
+            best["best_multistart_actions"] = actions[reward[:, 0].argmax(0), 0, instance]
+            if copies > 1:
+                out["max_aug_reward"], row = reward.flatten(0, 1).max(0)
+                best["best_aug_actions"] = actions.flatten(0, 1)[row, instance]
+        return {"loss": out.get("loss"), **best, **self.log_metrics(out, phase, dataloader_idx)}
+
+    def shape_advantage(self, advantage: Tensor) -> Tensor:
+        advantage = super().shape_advantage(advantage)
+        is_leader = torch.zeros_like(advantage).scatter_(1, advantage.argmax(1, keepdim=True), 1.0)
+        return advantage * (1 + (self.leader_weight - 1) * is_leader)

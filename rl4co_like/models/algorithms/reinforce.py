@@ -1,0 +1,67 @@
+"""REINFORCE with a baseline (Williams, 1992), and the attention model's use of it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tensordict import TensorDict
+from torch import Tensor, nn
+
+from rl4co_like.envs import RL4COEnvBase
+from rl4co_like.errors import require_known
+from rl4co_like.models.algorithms.baselines import Baseline, make_baseline
+from rl4co_like.models.algorithms.module import RL4COLitModule
+from rl4co_like.models.policies.episodes import from_flat
+
+
+class REINFORCE(RL4COLitModule):
+    """`reward_scale` divides advantages: by a number, or (`scale`, `norm`) by their deviation in the batch.
+
+    `norm` also centres them.
+    """
+
+    def __init__(
+        self,
+        env: RL4COEnvBase,
+        policy: nn.Module | str | None = None,
+        baseline: Baseline | str | None = "rollout",
+        baseline_kwargs: Mapping[str, Any] | None = None,
+        reward_scale: float | str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(env, policy, **kwargs)
+        if isinstance(reward_scale, str):
+            require_known("reward_scale", reward_scale, ("scale", "norm"))
+        self.reward_scale = reward_scale
+        self.baseline = make_baseline(baseline, **(baseline_kwargs or {}))
+        self.baseline.attach(self.policy)
+
+    def shared_step(
+        self, batch: TensorDict, batch_idx: int, phase: str, dataloader_idx: int = 0
+    ) -> dict[str, Any]:
+        td = self.env.reset(batch)
+        out = self.policy(td, self.env, phase=phase, select_best=phase != "train")
+        if phase == "train":
+            out |= self.calculate_loss(td, out)
+        return {"loss": out.get("loss"), **self.log_metrics(out, phase, dataloader_idx)}
+
+    def calculate_loss(self, td: TensorDict, out: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The `loss` of the policy's output on the reset state `td [B]`, and the baseline's `bl_val`."""
+        reward = from_flat(out["reward"], len(td))  # [B, S]
+        log_likelihood = from_flat(out["log_likelihood"], len(td))
+        value = self.baseline(td, reward, self.env)
+        advantage = self.shape_advantage(reward - value)
+        return {"loss": -(advantage * log_likelihood).mean(), "bl_val": value}
+
+    def shape_advantage(self, advantage: Tensor) -> Tensor:
+        """The weight of each episode, `[B, S]`."""
+        if not isinstance(self.reward_scale, str):
+            return advantage / (self.reward_scale or 1.0)
+        centre = advantage.mean() if self.reward_scale == "norm" else 0.0
+        return (advantage - centre) / (advantage.std(correction=0) + 1e-8)
+
+    def on_train_epoch_end(self) -> None:
+        self.baseline.end_epoch(self.policy, self.env, self.data_sizes["val"])
+
+
+class AttentionModel(REINFORCE):
+    """Kool, van Hoof and Welling (2019): the attention policy against a greedy rollout of its best self."""

@@ -1,0 +1,1 @@
+"""Layers. None names a problem."""

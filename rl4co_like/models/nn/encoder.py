@@ -1,0 +1,68 @@
+"""The transformer layers that embed an instance's nodes."""
+
+import torch
+from torch import Tensor, nn
+
+from rl4co_like.errors import InputError, require_count, require_known
+from rl4co_like.kernels.encoder import instance_norm_of_sum, self_attention
+
+NORMALIZATIONS = ("batch", "instance", "layer", "none")
+_ROWS_PER_CHUNK = 2048
+
+
+class AddAndNormalize(nn.Module):
+    """A residual connection followed by a normalisation."""
+
+    def __init__(self, width: int, kind: str) -> None:
+        super().__init__()
+        require_known("normalization", kind, NORMALIZATIONS)
+        self.kind = kind
+        if kind == "batch":
+            self.norm: nn.Module = nn.BatchNorm1d(width)
+        elif kind == "instance":
+            self.weight, self.bias = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
+        else:
+            self.norm = nn.LayerNorm(width) if kind == "layer" else nn.Identity()
+
+    def forward(self, hidden: Tensor, update: Tensor, fused: bool) -> Tensor:
+        """`[B, N, D]` from two such tensors."""
+        if self.kind == "instance":
+            return instance_norm_of_sum(hidden, update.to(hidden.dtype), self.weight, self.bias, fused=fused)
+        return self.norm((hidden + update).flatten(0, 1)).view_as(hidden)
+
+
+class EncoderLayer(nn.Module):
+    """Self-attention, then a feed-forward block."""
+
+    def __init__(self, width: int, heads: int, feedforward_width: int, normalization: str) -> None:
+        super().__init__()
+        if require_count("embed_dim", width) % require_count("num_heads", heads):
+            raise InputError(f"embed_dim={width} must be a multiple of num_heads={heads}")
+        self.heads = heads
+        self.project = nn.Linear(width, 3 * width)
+        self.combine = nn.Linear(width, width)
+        self.after_attention = AddAndNormalize(width, normalization)
+        self.expand = nn.Linear(width, require_count("feedforward_hidden", feedforward_width))
+        self.contract = nn.Linear(feedforward_width, width)
+        self.after_feedforward = AddAndNormalize(width, normalization)
+
+    def forward(
+        self,
+        hidden: Tensor,
+        edges: Tensor | None = None,
+        edge_scales: Tensor | None = None,
+        fused: bool = True,
+    ) -> Tensor:
+        """`[B, N, D]` to the same. Each head adds its `edge_scales` times `edges [B, N, N]` to its scores."""
+        attended = self_attention(self.project(hidden), self.heads, edges, edge_scales, fused)
+        hidden = self.after_attention(hidden, self.combine(attended), fused)
+        rows = hidden.flatten(0, 1)
+        if rows.is_cpu and len(rows) > 2 * _ROWS_PER_CHUNK:
+            # The wide activations of a chunk stay in the processor's cache between the two products.
+            update = torch.cat([self._feed_forward(chunk) for chunk in rows.split(_ROWS_PER_CHUNK)])
+        else:
+            update = self._feed_forward(rows)
+        return self.after_feedforward(hidden, update.view_as(hidden), fused)
+
+    def _feed_forward(self, rows: Tensor) -> Tensor:
+        return self.contract(self.expand(rows).relu_())

@@ -1,0 +1,199 @@
+"""The base of policies that build a solution action by action."""
+
+from typing import Any, ClassVar, Self
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor, nn
+
+from rl4co_like.envs import RL4COEnvBase, get_env
+from rl4co_like.envs.common import recipes
+from rl4co_like.envs.common.features import Features
+from rl4co_like.envs.common.generator import keyword_names
+from rl4co_like.errors import InputError, require_known
+from rl4co_like.models.policies.choosers import Chooser
+from rl4co_like.models.policies.decoding import decode
+from rl4co_like.models.policies.episodes import from_flat, start_episodes, to_flat
+from rl4co_like.models.policies.options import DECODE_TYPES, DecodingOptions
+
+
+class ConstructivePolicy(nn.Module):
+    """Encodes each instance once, then decodes. A subclass writes `encode` and `make_chooser`."""
+
+    classes: ClassVar[dict[str, type["ConstructivePolicy"]]] = {}
+    """Every subclass by its name. Stored weights name one of these, never an import path."""
+    arguments: dict[str, Any]
+    """What the constructor was given."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        known = cls.classes.get(cls.__name__)
+        if known is None or not known.__module__.startswith(f"{__package__}."):
+            cls.classes[cls.__name__] = cls
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        policy = super().__new__(cls)
+        if args or kwargs:
+            policy.arguments = recipes.name_arguments(cls, args, kwargs)
+        else:
+            policy.arguments = {}
+        return policy
+
+    def __init__(
+        self,
+        env_name: str | RL4COEnvBase = "tsp",
+        env: RL4COEnvBase | None = None,
+        *,
+        temperature: float = 1.0,
+        tanh_clipping: float = 10.0,
+        mask_logits: bool = True,
+        check_nan: bool = True,
+        train_decode_type: str = "sampling",
+        val_decode_type: str = "greedy",
+        test_decode_type: str = "greedy",
+        **unknown: Any,
+    ) -> None:
+        super().__init__()
+        for keyword in unknown:
+            require_known("policy argument", keyword, keyword_names(type(self), ConstructivePolicy))
+        if isinstance(env_name, RL4COEnvBase):
+            env = env or env_name
+        self.env_name: str = str(env_name) if env is None else env.name
+        # Past nn.Module's bookkeeping: an env is a module too, but no part of the weights.
+        vars(self)["_env"] = env
+        self.temperature, self.tanh_clipping = temperature, tanh_clipping
+        self.mask_logits, self.check_nan = mask_logits, check_nan
+        self.train_decode_type, self.val_decode_type = train_decode_type, val_decode_type
+        self.test_decode_type = test_decode_type
+        for decode_type in (train_decode_type, val_decode_type, test_decode_type):
+            require_known("decode_type", decode_type, DECODE_TYPES)
+
+    @property
+    def env(self) -> RL4COEnvBase:
+        """The env given at construction, or else the default one of `env_name`."""
+        if vars(self)["_env"] is None:
+            vars(self)["_env"] = get_env(self.env_name, seed=0)
+        return vars(self)["_env"]
+
+    @property
+    def features(self) -> Features:
+        return self.env.features
+
+    def encode(self, td: TensorDict) -> tuple[Any, Tensor]:
+        """What the decoder needs of the reset state `td [B]`, and the first embeddings `[B, N, D]`."""
+        raise NotImplementedError
+
+    def make_chooser(
+        self, td: TensorDict, env: RL4COEnvBase, hidden: Any, starts: int, options: DecodingOptions
+    ) -> Chooser:
+        """The decoder for `starts` episodes on each instance, given the first result of `encode`."""
+        raise NotImplementedError
+
+    def forward(
+        self,
+        td: TensorDict,
+        env: RL4COEnvBase | str | None = None,
+        phase: str = "train",
+        calc_reward: bool = True,
+        return_actions: bool = True,
+        return_entropy: bool = False,
+        return_hidden: bool = False,
+        return_init_embeds: bool = False,
+        return_sum_log_likelihood: bool = True,
+        actions: Tensor | None = None,
+        max_steps: int = 1_000_000,
+        **decoding_kwargs: Any,
+    ) -> dict[str, Any]:
+        """Solve the reset state `td [B]`, or score `actions [R, T]` on it.
+
+        Returns `reward [R]`, `log_likelihood [R]` (or `[R, T]`), `actions [R, T]`, and on request `entropy
+        [R]`, `hidden` and `init_embeds`. With S starts or samples R is `S * B`, start-major; else it is B.
+        """
+        env = self.env if env is None else get_env(env, seed=0) if isinstance(env, str) else env
+        options = self._options(phase, decoding_kwargs)
+        if td.batch_dims != 1 or len(td) == 0 or "action_mask" not in td or "done" not in td:
+            raise InputError(
+                "a policy takes a reset state with one batch dimension: use env.reset(instances)"
+            )
+        starts, first_action, given = _plan_rows(td, env, options, actions)
+        try:
+            hidden, init_embeds = self.encode(td)
+        except KeyError as error:
+            if env.name == self.env_name:
+                raise
+            raise InputError(f"the policy is for {self.env_name}, and the env is {env.name}") from error
+        chooser = self.make_chooser(td, env, hidden, starts, options)
+        episodes = start_episodes(env, td, starts)
+        choices = decode(
+            chooser,
+            episodes,
+            sample=options.samples,
+            max_steps=max_steps,
+            first_action=first_action,
+            actions=given,
+        )
+        if self.check_nan and choices.log_probability.isnan().any():
+            raise FloatingPointError(
+                "the policy's probabilities are NaN: check its weights and the instances"
+            )
+
+        log_probability = choices.log_probability
+        rows = {
+            "log_likelihood": log_probability.sum(0)
+            if return_sum_log_likelihood
+            else log_probability.movedim(0, -1)
+        }
+        taken = choices.action.movedim(0, -1).contiguous()
+        if calc_reward or options.select_best:
+            rows["reward"] = episodes.reward(taken)
+        if return_actions:
+            rows["actions"] = taken
+        if return_entropy:
+            rows["entropy"] = choices.entropy.sum(0)
+        if options.select_best:
+            best = (torch.arange(len(td), device=taken.device), rows["reward"].argmax(1))
+            out = {key: value[best] for key, value in rows.items()}
+        else:
+            out = {key: to_flat(value) for key, value in rows.items()}
+        if return_hidden:
+            out["hidden"] = hidden
+        if return_init_embeds:
+            out["init_embeds"] = init_embeds
+        return out
+
+    def _options(self, phase: str, keywords: dict[str, Any]) -> DecodingOptions:
+        require_known("phase", phase, ("train", "val", "test"))
+        defaults = {name: getattr(self, name) for name in ("temperature", "tanh_clipping", "mask_logits")}
+        defaults["decode_type"] = getattr(self, f"{phase}_decode_type")
+        given = {name: value for name, value in keywords.items() if value is not None or name not in defaults}
+        return DecodingOptions.from_keywords(defaults | given)
+
+
+def _plan_rows(
+    td: TensorDict, env: RL4COEnvBase, options: DecodingOptions, actions: Tensor | None
+) -> tuple[int, Tensor | None, Tensor | None]:
+    """The number S of episodes per instance, their forced first actions `[B, S]`, and given ones `[B, S, T]`."""
+    instances = len(td)
+    if actions is not None:
+        if (
+            actions.dim() != 2
+            or not actions.numel()
+            or len(actions) % instances
+            or actions.is_floating_point()
+        ):
+            raise InputError(f"actions must be integers [S * {instances}, T], not {list(actions.shape)}")
+        given = from_flat(actions.long(), instances)
+        return given.shape[1], given[..., 0] if options.forces_starts else None, given
+    if options.decode_type == "evaluate":
+        raise InputError("decode_type='evaluate' needs the actions to score")
+    if not options.forces_starts:
+        asked = options.num_samples or (
+            options.multisample and (options.num_starts or env.get_num_starts(td))
+        )
+        return asked or 1, None, None
+    starts = options.num_starts or env.get_num_starts(td)
+    select = options.select_start_nodes_fn
+    first = env.select_start_nodes(td, starts) if select is None else select(td, env, starts)
+    if first.shape != (starts * instances,):
+        raise InputError(f"start nodes must have shape [{starts * instances}], not {list(first.shape)}")
+    return starts, from_flat(first, instances), None

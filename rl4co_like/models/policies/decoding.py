@@ -1,0 +1,68 @@
+"""The decoding loop."""
+
+import torch
+from torch import Tensor
+
+from rl4co_like.envs.common.tensors import first_true
+from rl4co_like.errors import InputError, InvalidSolutionError
+from rl4co_like.kernels.tables import Choice
+from rl4co_like.models.policies.choosers import Chooser
+from rl4co_like.models.policies.episodes import Episodes
+
+
+def decode(
+    chooser: Chooser,
+    episodes: Episodes,
+    *,
+    sample: bool,
+    max_steps: int,
+    first_action: Tensor | None = None,
+    actions: Tensor | None = None,
+) -> Choice:
+    """Run the episodes to their end, and return every step, `[T, B, S]`.
+
+    `first_action [B, S]` is taken without being scored. `actions [B, S, T]` are followed if given.
+    """
+    done = episodes.done
+    steps: list[Choice] = []
+    if first_action is not None:
+        episodes.step(_legal_action(episodes, first_action, 0))
+    step = int(first_action is not None)
+    while not episodes.done.all():
+        if step >= max_steps:
+            raise InputError(f"an episode is not done after max_steps={max_steps} steps")
+        if actions is not None and step >= actions.shape[-1]:
+            instance = first_true(~episodes.done)[0]
+            raise InvalidSolutionError(
+                f"instance {instance}: the {step} given actions end before the episode"
+            )
+        action = None if actions is None else _legal_action(episodes, actions[..., step], step)
+        uniform = torch.rand(done.shape, device=done.device) if sample and actions is None else None
+        steps.append(chooser.choose(episodes, uniform, action))
+        episodes.step(steps[-1].action)
+        step += 1
+    if steps:
+        choices = chooser.finish(Choice(*(torch.stack(column) for column in zip(*steps, strict=True))))
+    else:
+        nothing = torch.zeros(0, *done.shape, device=done.device)
+        choices = Choice(nothing.long(), nothing, nothing)
+    return choices if first_action is None else _with_first_action(choices, first_action)
+
+
+def _legal_action(episodes: Episodes, action: Tensor, step: int) -> Tensor:
+    """`action [B, S]`, checked against the mask. Finished rows take their own padding."""
+    mask = episodes.mask
+    action = torch.where(episodes.done, mask.byte().argmax(-1), action)
+    inside = action.clamp(0, mask.shape[-1] - 1)
+    illegal = (inside != action) | ~mask.gather(-1, inside[..., None]).squeeze(-1)
+    if illegal.any():
+        row = first_true(illegal)
+        raise InvalidSolutionError(
+            f"instance {row[0]}: action {int(action[row])} is not allowed at step {step}"
+        )
+    return action
+
+
+def _with_first_action(choices: Choice, first_action: Tensor) -> Choice:
+    zero = choices.entropy.new_zeros(1, *first_action.shape)
+    return Choice(*(torch.cat(pair) for pair in zip((first_action[None], zero, zero), choices, strict=True)))

@@ -1,0 +1,154 @@
+"""The best of many solutions per instance, computed in pieces that fit a memory budget."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor, nn
+
+from rl4co_like.envs import RL4COEnvBase
+from rl4co_like.errors import InputError, require_count, require_known
+from rl4co_like.models.policies.augmentation import Augmentation, augment
+
+DECODINGS = ("greedy", "sampling", "multistart")
+MEMORY_BUDGET = 2**29
+"""Bytes. More is no faster on a CPU."""
+
+# Generous estimates of peak use in inference: per node, per pair of nodes, and per node of each episode.
+_NODE_BYTES, _PAIR_BYTES, _EPISODE_BYTES = 8192, 160, 160
+
+_METHODS: dict[str, tuple[str, str | None]] = {
+    "greedy": ("greedy", None),
+    "sampling": ("sampling", None),
+    "multistart_greedy": ("multistart", None),
+    "augment": ("greedy", "symmetric"),
+    "augment_dihedral_8": ("greedy", "dihedral8"),
+    "multistart_greedy_augment": ("multistart", "symmetric"),
+    "multistart_greedy_augment_dihedral_8": ("multistart", "dihedral8"),
+}
+
+
+@contextmanager
+def evaluating(policy: nn.Module) -> Iterator[None]:
+    """Evaluation mode without gradients, and the earlier mode afterwards."""
+    was_training = policy.training
+    policy.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        policy.train(was_training)
+
+
+def best_solutions(
+    policy: nn.Module,
+    env: RL4COEnvBase,
+    instances: TensorDict,
+    decode: str = "greedy",
+    *,
+    count: int | None = None,
+    num_augment: int = 1,
+    augment_fn: Augmentation = "dihedral8",
+    memory_budget: int = MEMORY_BUDGET,
+    progress: Callable[[int], None] | None = None,
+    **decoding: Any,
+) -> tuple[Tensor, Tensor]:
+    """Actions `[B, T]` and their reward `[B]`, which is computed on the instances as given.
+
+    `count` is the number of starts (default: all) or samples (default: 1280) on each augmented copy.
+    `progress` is told how many more instances are done.
+    """
+    require_known("decoding", decode, DECODINGS)
+    if instances.batch_dims != 1 or len(instances) == 0:
+        raise InputError(f"instances need one batch dimension, not {list(instances.batch_size)}")
+    device = next(policy.parameters()).device
+    first = env.reset(instances[:1])
+    nodes = first["action_mask"].shape[-1]
+    default = {"greedy": 1, "sampling": 1280, "multistart": env.get_num_starts(first)}[decode]
+    episodes = default if count is None or decode == "greedy" else require_count("starts or samples", count)
+    encoding = nodes * (_NODE_BYTES + nodes * _PAIR_BYTES)
+    episodes_at_once = min(
+        episodes, max(1, max(memory_budget - encoding, memory_budget // 2) // (nodes * _EPISODE_BYTES))
+    )
+    at_once = max(1, memory_budget // (encoding + episodes_at_once * nodes * _EPISODE_BYTES))
+
+    solutions, rewards = [], []
+    with evaluating(policy):
+        for batch in instances.split(max(1, at_once // require_count("num_augment", num_augment))):
+            td = env.reset(batch.to(device))
+            total = env.get_num_starts(td) if decode == "multistart" and count is None else episodes
+            pieces = [
+                _best_of_episodes(policy, env, piece, decode, total, episodes_at_once, decoding)
+                for piece in augment(td, env, num_augment, augment_fn).split(at_once)
+            ]
+            actions = _join(env, [actions for actions, _ in pieces]).unflatten(0, (num_augment, len(td)))
+            best = torch.cat([reward for _, reward in pieces]).view(num_augment, -1).argmax(0)
+            solutions.append(actions[best, torch.arange(len(td), device=device)])
+            rewards.append(env.get_reward(td, solutions[-1]))
+            if progress is not None:
+                progress(len(td))
+    return _join(env, solutions), torch.cat(rewards)
+
+
+def _best_of_episodes(
+    policy: nn.Module,
+    env: RL4COEnvBase,
+    td: TensorDict,
+    decode: str,
+    total: int,
+    at_once: int,
+    decoding: dict[str, Any],
+) -> tuple[Tensor, Tensor]:
+    starts = env.select_start_nodes(td, total).view(total, -1) if decode == "multistart" else None
+    results = []
+    for first in range(0, total, at_once):
+        size = min(at_once, total - first)
+        options: dict[str, Any] = {"decode_type": decode, "num_samples": size}
+        if starts is not None:
+            nodes = starts[first : first + size].flatten()
+            options = {"decode_type": "multistart_greedy", "num_starts": size}
+            options["select_start_nodes_fn"] = lambda *_, nodes=nodes: nodes
+        results.append(policy(td, env, phase="test", select_best=True, **options, **decoding))
+    reward, best = torch.stack([out["reward"] for out in results]).max(0)
+    actions = _join(env, [out["actions"] for out in results]).unflatten(0, (len(results), len(td)))
+    return actions[best, torch.arange(len(td), device=best.device)], reward
+
+
+def _join(env: RL4COEnvBase, solutions: list[Tensor]) -> Tensor:
+    length = max(actions.shape[-1] for actions in solutions)
+    return torch.cat([env.pad_actions(actions, length) for actions in solutions])
+
+
+def evaluate_policy(
+    env: RL4COEnvBase,
+    policy: nn.Module,
+    dataset: Any,
+    method: str = "greedy",
+    samples: int = 1280,
+    softmax_temp: float = 1.0,
+    num_augment: int = 8,
+    *,
+    num_starts: int | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """RL4CO's evaluation of a dataset or TensorDict: `actions`, `rewards`, `avg_reward`, `inference_time`.
+
+    `options` go to `best_solutions`.
+    """
+    require_known("evaluation method", method, _METHODS)
+    decode, augment_fn = _METHODS[method]
+    if decode == "sampling":
+        options["temperature"] = softmax_temp
+    if augment_fn is not None:
+        options |= {"num_augment": num_augment, "augment_fn": augment_fn}
+    instances = dataset if isinstance(dataset, TensorDict) else dataset[:]
+    started = time.perf_counter()
+    count = samples if decode == "sampling" else num_starts
+    actions, rewards = (
+        part.cpu() for part in best_solutions(policy, env, instances, decode, count=count, **options)
+    )
+    seconds = time.perf_counter() - started
+    return {"actions": actions, "rewards": rewards, "avg_reward": rewards.mean(), "inference_time": seconds}

@@ -1,0 +1,76 @@
+"""How to decode: RL4CO's keywords, checked and reduced to one record."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rl4co_like.errors import InputError, require_count, require_known
+
+DECODE_TYPES = ("greedy", "sampling", "multistart_greedy", "multistart_sampling", "evaluate")
+
+
+@dataclass(frozen=True)
+class DecodingOptions:
+    """The keywords of a policy's forward call. `docs/policies.md` describes them."""
+
+    decode_type: str = "greedy"
+    temperature: float = 1.0
+    top_k: int = 0
+    top_p: float = 0.0
+    tanh_clipping: float = 0.0
+    mask_logits: bool = True
+    num_starts: int | None = None
+    num_samples: int | None = None
+    multistart: bool = False
+    multisample: bool = False
+    select_best: bool = False
+    select_start_nodes_fn: Callable[..., Tensor] | None = None
+    store_all_logp: bool = False  # RL4CO needs it for the entropy, which is always at hand here.
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any]) -> "DecodingOptions":
+        for keyword in keywords:
+            require_known("decoding option", keyword, (field.name for field in fields(cls)))
+        return cls(**keywords)
+
+    def __post_init__(self) -> None:
+        require_known("decode_type", self.decode_type, DECODE_TYPES)
+        if not 0 < self.temperature < math.inf:
+            raise InputError(f"temperature must be above 0, not {self.temperature}")
+        if not 0 <= self.top_p <= 1:
+            raise InputError(f"top_p must be between 0 and 1, not {self.top_p}")
+        for name in ("top_k", "num_starts", "num_samples"):
+            require_count(name, getattr(self, name) or 0, minimum=0)
+        if self.forces_starts and (self.multisample or (self.num_samples or 0) > 1):
+            raise InputError("multistart decoding takes num_starts, and cannot be combined with num_samples")
+
+    @property
+    def samples(self) -> bool:
+        return self.decode_type.endswith("sampling")
+
+    @property
+    def forces_starts(self) -> bool:
+        """Whether each row's first action is set by the env, and so has log-probability 0."""
+        asked = self.multistart or self.decode_type.startswith("multistart")
+        return asked or ((self.num_starts or 0) > 1 and not self.multisample)
+
+    @property
+    def truncates(self) -> bool:
+        return self.top_k > 0 or 0 < self.top_p < 1
+
+    def truncate(self, distribution: Tensor) -> Tensor:
+        """Keep the `top_k` likeliest of log-probabilities `[..., N]`, then the fewest that reach `top_p`."""
+        if not self.truncates:
+            return distribution
+        ranked, order = distribution.detach().sort(dim=-1, descending=True, stable=True)
+        dropped = torch.zeros_like(ranked, dtype=torch.bool)
+        if self.top_k > 0:
+            dropped[..., self.top_k :] = True
+        if 0 < self.top_p < 1:
+            chances = ranked.masked_fill(dropped, -math.inf).softmax(-1)
+            dropped |= chances.cumsum(-1) - chances >= self.top_p
+        return distribution.masked_fill(dropped.scatter(-1, order, dropped), -math.inf).log_softmax(-1)

@@ -1,0 +1,50 @@
+"""The base of policies whose decoder is a set of `Tables`, and so runs on the fused kernels."""
+
+from typing import Any
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from rl4co_like.envs import RL4COEnvBase
+from rl4co_like.kernels.fused import make_fused_decoder
+from rl4co_like.kernels.reference import compute_logits, gather_queries
+from rl4co_like.kernels.tables import Tables
+from rl4co_like.models.policies.choosers import Chooser, FusedChooser, TorchChooser, needs_gradient
+from rl4co_like.models.policies.constructive import ConstructivePolicy
+from rl4co_like.models.policies.episodes import Episodes
+from rl4co_like.models.policies.options import DecodingOptions
+
+
+class PointerPolicy(ConstructivePolicy):
+    """A subclass writes `encode` and `make_tables`. `fused=False` keeps everything in plain torch."""
+
+    def __init__(self, *args: Any, mask_inner: bool = True, fused: bool = True, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.mask_inner, self.fused = mask_inner, fused
+
+    def make_tables(self, hidden: Any) -> Tables:
+        """The decoder's tables, from the first result of `encode`."""
+        raise NotImplementedError
+
+    def make_chooser(
+        self, td: TensorDict, env: RL4COEnvBase, hidden: Any, starts: int, options: DecodingOptions
+    ) -> Chooser:
+        device = td["action_mask"].device.type
+        tables, features = self.make_tables(hidden), self.features
+        # Half precision serves the encoder, but would blur the log-probabilities.
+        exact = torch.promote_types(tables.scalar_queries.dtype, torch.float32)
+        tables = tables.replace({name: table.to(exact) for name, table in tables.tensors().items()})
+        # The backward kernel knows nothing of top-k and top-p.
+        fits = self.mask_inner and options.mask_logits and not (options.truncates and needs_gradient(tables))
+        if self.fused and fits:
+            decoder = make_fused_decoder(tables, options.tanh_clipping, options.temperature)
+            if decoder is not None:
+                return FusedChooser(decoder, tables, features, options)
+
+        def logits(episodes: Episodes) -> Tensor:
+            queries = episodes.queries(features)
+            with torch.autocast(device, enabled=False):
+                return compute_logits(tables, queries, gather_queries(tables, queries), self.mask_inner)
+
+        return TorchChooser(logits, options)

@@ -1,0 +1,149 @@
+"""Stored policies: safetensors files and checkpoints. Reading one never unpickles or imports anything."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from rl4co_like.envs import RL4COEnvBase, env_names, get_env
+from rl4co_like.envs.common.recipes import keep_primitives
+from rl4co_like.errors import InputError, MissingFileError, require_known
+from rl4co_like.files import PathLike, write_atomically
+from rl4co_like.models.policies.constructive import ConstructivePolicy
+from rl4co_like.pretrained import shipped_weights
+
+FORMAT_VERSION = 1
+"""Of the header that both kinds of file carry under `HEADER_KEY`."""
+HEADER_KEY = "rl4co_like"
+POLICY_FILE = "policy.safetensors"
+CHECKPOINT_FILE = "last.ckpt"
+
+
+def describe_policy(policy: ConstructivePolicy, env: RL4COEnvBase | None = None) -> dict[str, Any]:
+    """Primitives from which `build_policy` makes the same architecture for `env`, by default its own."""
+    given = {name: value for name, value in policy.arguments.items() if name not in ("env", "env_name")}
+    arguments = keep_primitives(given)
+    return {
+        "class": type(policy).__name__,
+        "arguments": arguments,
+        "objects": sorted(given.keys() - arguments.keys()),
+        "env_name": policy.env_name,
+        "env": None if env is None else env.recipe(),
+    }
+
+
+def build_policy(
+    recipe: Mapping[str, Any], env: RL4COEnvBase | None = None, **objects: Any
+) -> ConstructivePolicy:
+    """An untrained policy from `describe_policy`'s result, and the arguments that it could not hold."""
+    require_known("policy class (import its module first)", recipe["class"], ConstructivePolicy.classes)
+    if missing := [name for name in recipe["objects"] if name not in objects]:
+        raise InputError(f"the policy was built with objects of its own: pass {', '.join(missing)} again")
+    name, trained_on = recipe["env_name"], recipe["env"]
+    if env is not None and env.name not in (name, (trained_on or {}).get("name")):
+        raise InputError(f"the weights are for {name}, not for {env.name}")
+    if env is None and name not in env_names() and not objects:
+        raise InputError(
+            f"the weights are for the env {name!r}: import the module that defines it, or pass env"
+        )
+    if env is None and trained_on is not None and trained_on["name"] == name and name in env_names():
+        env = get_env(**trained_on)
+    problem = {"env": env} if env is not None and env.name == name else {"env_name": name}
+    # Drawing weights that are about to be replaced must not disturb the caller's random numbers.
+    with torch.random.fork_rng(devices=[]):
+        return ConstructivePolicy.classes[recipe["class"]](**problem, **recipe["arguments"] | objects)
+
+
+def save_policy(policy: ConstructivePolicy, path: PathLike, env: RL4COEnvBase | None = None) -> None:
+    """Write weights that `load_policy` opens with no other information. `env` is what they were trained on."""
+    header = {"version": FORMAT_VERSION, "policy": describe_policy(policy, env)}
+    tensors = {
+        name: tensor.detach().cpu().contiguous().clone() for name, tensor in policy.state_dict().items()
+    }
+    with write_atomically(path) as stream:
+        stream.write(save(tensors, {HEADER_KEY: json.dumps(header)}))
+
+
+def load_policy(source: PathLike, env: RL4COEnvBase | None = None, **objects: Any) -> ConstructivePolicy:
+    """The policy in a `.safetensors` file, a checkpoint, a run folder, or a shipped one by name.
+
+    It is on the CPU, in evaluation mode. With `env`, weights for another problem are refused. `objects` are
+    the modules of your own, such as `init_embedding`, that the policy was built with.
+    """
+    path = _locate(source)
+    if path.suffix == ".safetensors":
+        header, tensors = _read_safetensors(path)
+    else:
+        checkpoint = read_checkpoint(path)
+        header = checkpoint[HEADER_KEY]
+        tensors = {
+            name.removeprefix("policy."): tensor
+            for name, tensor in checkpoint["state_dict"].items()
+            if name.startswith("policy.")
+        }
+    try:
+        if header["policy"] is None:
+            raise InputError("its policy is no ConstructivePolicy, so it cannot be rebuilt")
+        policy = build_policy(header["policy"], env, **objects)
+        policy.load_state_dict(tensors, assign=True)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"{path}: the weights do not fit their header: {' '.join(str(error).split())}"
+        ) from error
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise InputError(f"{path}: some weights are not finite")
+    return policy.eval()
+
+
+def read_checkpoint(path: PathLike) -> dict[str, Any]:
+    """A checkpoint of one of our Lightning modules, on the CPU."""
+    if not Path(path).is_file():
+        raise MissingFileError(f"{path}: no such checkpoint")
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # torch reports a damaged file by half a dozen kinds of error.
+        raise InputError(
+            f"{path}: not a readable checkpoint: it is truncated, damaged or holds objects"
+        ) from error
+    is_ours = isinstance(checkpoint, dict) and "state_dict" in checkpoint
+    _check_header(path, checkpoint.get(HEADER_KEY) if is_ours else None)
+    return checkpoint
+
+
+def _locate(source: PathLike) -> Path:
+    path, shipped = Path(source), shipped_weights()
+    if path.is_file():
+        return path
+    for name in (POLICY_FILE, CHECKPOINT_FILE):
+        if (path / name).is_file():
+            return path / name
+    if str(source) in shipped:
+        return shipped[str(source)]
+    if path.is_dir():
+        raise MissingFileError(f"{path}: the folder has neither {POLICY_FILE} nor {CHECKPOINT_FILE}")
+    raise MissingFileError(f"{path}: no such file, run folder or shipped policy ({', '.join(shipped)})")
+
+
+def _read_safetensors(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    try:
+        with safe_open(path, "pt") as stream:
+            header = json.loads((stream.metadata() or {}).get(HEADER_KEY, "null"))
+            tensors = {name: stream.get_tensor(name).clone() for name in list(stream.keys())}
+    except (SafetensorError, OSError, ValueError) as error:
+        raise InputError(f"{path}: not a readable safetensors file: {error}") from error
+    _check_header(path, header)
+    return header, tensors
+
+
+def _check_header(path: PathLike, header: Any) -> None:
+    if not isinstance(header, dict) or not isinstance(header.get("version"), int):
+        raise InputError(f"{path}: not written by rl4co_like")
+    if header["version"] > FORMAT_VERSION:
+        raise InputError(f"{path}: format version {header['version']} needs a newer rl4co_like")
