@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from rl4co_like.kernels.gpu.availability import kernels_serve
 from rl4co_like.kernels.tables import Choice, FusedDecoder, Queries, Tables
 
 
@@ -17,7 +18,18 @@ def make_fused_decoder(tables: Tables, tanh_clipping: float, temperature: float)
         from rl4co_like.kernels.cpu.decoder import CpuDecoder
 
         return CpuDecoder(tables, tanh_clipping, temperature)
-    return None
+    return make_gpu_decoder(tables, tanh_clipping, temperature) if tables.keys.is_cuda else None
+
+
+def make_gpu_decoder(
+    tables: Tables, tanh_clipping: float, temperature: float, checked: bool = True
+) -> FusedDecoder | None:
+    """The Triton kernels, if they serve these tables. Unless `checked`, they never wait for the device."""
+    if not kernels_serve(tables):
+        return None
+    from rl4co_like.kernels.gpu.decoder import GpuDecoder
+
+    return GpuDecoder(tables, tanh_clipping, temperature, checked)
 
 
 class _RecordedSteps(torch.autograd.Function):

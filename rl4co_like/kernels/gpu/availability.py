@@ -1,0 +1,45 @@
+"""Whether the Triton kernels may serve some tables. Each answer is found, and each warning given, once."""
+
+import warnings
+from functools import cache
+from importlib.util import find_spec
+
+import torch
+
+from rl4co_like.kernels.gpu.comparison import Layout, find_mismatches
+from rl4co_like.kernels.tables import Tables
+
+WIDEST_HEAD = 64
+"""Wider heads would spill the backward kernel's sums out of the registers."""
+
+
+def kernels_serve(tables: Tables) -> bool:
+    layout = Layout.of(tables)
+    fits = layout.width // layout.heads <= WIDEST_HEAD
+    return fits and has_triton() and matches_reference(layout, tables.keys.device)
+
+
+@cache
+def has_triton() -> bool:
+    found = find_spec("triton") is not None
+    if not found:
+        _warn("Triton is not installed")
+    return found
+
+
+@cache
+def matches_reference(layout: Layout, device: torch.device) -> bool:
+    try:
+        from rl4co_like.kernels.gpu.decoder import GpuDecoder
+
+        wrong = find_mismatches(GpuDecoder, layout, device)
+    except Exception as error:  # Triton, its assembler and the driver share no type of error.
+        _warn(f"the Triton kernels failed on {device} ({type(error).__name__}: {error})")
+        return False
+    if wrong:
+        _warn(f"on {device} the Triton kernels differ from the reference in {', '.join(wrong)}")
+    return not wrong
+
+
+def _warn(cause: str) -> None:
+    warnings.warn(f"{cause}; decoding with plain torch, which is slower", RuntimeWarning, stacklevel=2)

@@ -1,0 +1,202 @@
+"""The fused decoder on a GPU: checks and lays out tensors for the Triton kernels."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rl4co_like.errors import InputError
+from rl4co_like.kernels.gpu import glimpse_kernels, pointer_kernels
+from rl4co_like.kernels.gpu.faults import find_faults
+from rl4co_like.kernels.gpu.tiles import NODE_TILE, ROW_TILE
+from rl4co_like.kernels.tables import Choice, Queries, Tables, require_shape
+
+BACKWARD_NUMBERS = 2**26
+"""The backward pass takes as many steps at once as keep its buffers near this many numbers."""
+BUSY_PROGRAMS = 2048
+"""Enough programs to occupy a large device."""
+LAUNCH_OPTIONS = {"num_warps": 2, "num_stages": 1, "enable_fp_fusion": True}
+
+
+def launch(kernel: Any, programs: int, arguments: dict[str, Any]) -> None:
+    """Run `kernel` on those `arguments` that it names. Only a grid's first axis may exceed 65,535."""
+    with torch.cuda.device_of(arguments["keys"]):
+        kernel[(programs,)](*(arguments[name] for name in kernel.arg_names), **LAUNCH_OPTIONS)
+
+
+class GpuDecoder:
+    """A `FusedDecoder` for float32 tables.
+
+    With `checked=False` it never waits for the device, and the caller must look for empty masks and bad
+    anchors. They give meaningless results, but no action or memory access out of range.
+    """
+
+    def __init__(
+        self, tables: Tables, tanh_clipping: float, temperature: float, checked: bool = True
+    ) -> None:
+        self.tables, self.checked = tables, checked
+        self.instances, self.nodes, self.width = tables.keys.shape
+        self.tensors = {name: tensor.detach().contiguous() for name, tensor in tables.tensors().items()}
+        self.query_width = tables.anchor_queries.shape[-1]
+        self.arguments: dict[str, Any] = {
+            **dict.fromkeys(("edges", "edge_scales", "logit_bias")),
+            **self.tensors,
+            "nodes": self.nodes,
+            "heads": tables.heads,
+            "width": self.width,
+            # A matrix product needs sides that are powers of two, from 16 up.
+            "head_tile": max(16, 1 << (self.width // tables.heads - 1).bit_length()),
+            "query_width": self.query_width,
+            "anchor_count": tables.anchor_queries.shape[1],
+            "scalar_count": len(tables.scalar_queries),
+            "tanh_clipping": float(tanh_clipping),
+            "temperature": float(temperature),
+            "leak": float(tables.leak),
+        }
+
+    def choose(
+        self,
+        queries: Queries,
+        uniform: Tensor | None = None,
+        action: Tensor | None = None,
+        distribution: Tensor | None = None,
+    ) -> Choice:
+        rows = (self.instances, queries.mask.shape[1])
+        queries.check(self.tables, rows)
+        for name, tensor in (("uniform", uniform), ("action", action)):
+            if tensor is not None:
+                require_shape(name, tensor, rows)
+        if self.checked:
+            self._refuse_faults(queries)
+        if distribution is not None:
+            mode = pointer_kernels.DISTRIBUTION
+        elif action is not None:
+            mode = pointer_kernels.GIVEN
+        else:
+            mode = pointer_kernels.GREEDY if uniform is None else pointer_kernels.SAMPLE
+        chosen = self._empty(*rows, dtype=torch.int64) if action is None else action.long().contiguous()
+        choice = Choice(chosen, self._empty(*rows), self._empty(*rows))
+        arguments = self._attend(queries) | {
+            "mode": mode.value,
+            "actions": chosen,
+            "log_probability": choice.log_probability,
+            "entropy": choice.entropy,
+            # None would compile another kernel, so a tensor stands in where the mode leaves one unused.
+            "uniform": choice.entropy if uniform is None else uniform.float().contiguous(),
+            "distribution": choice.entropy if distribution is None else distribution,
+        }
+        launch(pointer_kernels.choose_actions, self.instances * _row_tiles(rows[1]), arguments)
+        return choice
+
+    def distribution(self, queries: Queries) -> Tensor:
+        distribution = self._empty(*queries.mask.shape)
+        self.choose(queries, distribution=distribution)
+        return distribution
+
+    def gradients(
+        self, queries: Queries, action: Tensor, by_log_probability: Tensor, by_entropy: Tensor | None
+    ) -> dict[str, Tensor]:
+        rows = steps, instances, starts = len(action), self.instances, action.shape[-1]
+        queries.check(self.tables, rows)
+        if by_entropy is None:
+            by_entropy = torch.zeros_like(by_log_probability)
+        for name, tensor in (("action", action), ("weights", by_log_probability), ("weights", by_entropy)):
+            require_shape(name, tensor, rows)
+        records = (*queries, action.long(), by_log_probability.float(), by_entropy.float())
+        totals = {name: torch.zeros_like(table) for name, table in self.tensors.items() if name != "edges"}
+        span = max(1, BACKWARD_NUMBERS // (instances * starts * (self.nodes + 4 * self.query_width)))
+        with torch.autocast(action.device.type, enabled=False):
+            for first in range(0, steps, span):
+                # Recorded steps are independent, so they become more rows of their instance.
+                anchors, scalars, mask, *rest = (
+                    record[first : first + span].transpose(0, 1).flatten(1, 2).contiguous()
+                    for record in records
+                )
+                self._add_gradients(totals, Queries(anchors, scalars, mask), *rest)
+        return totals
+
+    def _empty(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+        return self.tensors["keys"].new_empty(shape, dtype=dtype)
+
+    def _refuse_faults(self, queries: Queries) -> None:
+        empty_mask, bad_anchor = find_faults(queries).tolist()
+        if empty_mask:
+            raise InputError("the env's action mask allows no action in some row")
+        if bad_anchor:
+            raise InputError("an anchor of the env's features is not a node")
+
+    def _attend(self, queries: Queries) -> dict[str, Any]:
+        """The kernels' arguments for `queries [B, R]`, with the glimpses computed."""
+        rows = queries.mask.shape[:2]
+        attended = self._empty(*rows, self.width)
+        arguments = self.arguments | {
+            "anchors": queries.anchors.long().contiguous(),
+            "scalars": queries.scalars.float().contiguous(),
+            "mask": queries.mask.bool().contiguous().view(torch.uint8),
+            "row_count": rows[1],
+            "attended": attended,
+            "glimpses": torch.empty_like(attended) if self.query_width > self.width else attended,
+            "normalizers": self._empty(*rows, self.tables.heads),
+        }
+        launch(glimpse_kernels.attend, self.instances * _row_tiles(rows[1]) * self.tables.heads, arguments)
+        return arguments
+
+    def _add_gradients(
+        self,
+        totals: dict[str, Tensor],
+        queries: Queries,
+        action: Tensor,
+        by_log_probability: Tensor,
+        by_entropy: Tensor,
+    ) -> None:
+        """Add the share of rows `[B, R]` to the tables' gradients."""
+        by_logits = self._empty(*queries.mask.shape)
+        arguments = self._attend(queries) | {
+            "actions": action,
+            "by_log_probability": by_log_probability,
+            "by_entropy": by_entropy,
+            "by_logits": by_logits,
+        }
+        launch(pointer_kernels.differentiate_logits, self.instances * _row_tiles(action.shape[1]), arguments)
+        glimpses, anchors = arguments["glimpses"], arguments["anchors"]
+        is_node = (anchors >= 0) & (anchors < self.nodes)
+        totals["logit_keys"].baddbmm_(by_logits.mT, glimpses)
+        by_attended = by_logits @ self.tensors["logit_keys"]
+        if "logit_bias" in totals:
+            origin = torch.where(is_node, anchors, 0)[..., :1].expand_as(by_logits)
+            totals["logit_bias"].scatter_add_(1, origin, by_logits.mul_(is_node[..., :1]))
+
+        if self.query_width > self.width:
+            by_attended = torch.where(glimpses > 0, by_attended, by_attended * self.tables.leak)
+        by_queries = self._add_attention_gradients(totals, arguments, by_attended)
+        if self.query_width > self.width:
+            by_queries = torch.cat([by_queries, by_attended], -1)
+        for slot, entry in enumerate(torch.where(is_node, anchors, self.nodes).split(1, -1)):
+            totals["anchor_queries"][:, slot].scatter_add_(1, entry.expand_as(by_queries), by_queries)
+        totals["scalar_queries"] += (arguments["scalars"].mT @ by_queries).sum(0)
+
+    def _add_attention_gradients(
+        self, totals: dict[str, Tensor], arguments: dict[str, Any], by_attended: Tensor
+    ) -> Tensor:
+        """Add to the gradients of keys, values and edge scales, and return the queries' `[B, R, D]`."""
+        heads = self.tables.heads
+        programs = self.instances * heads * math.ceil(self.nodes / NODE_TILE.value)
+        parts = min(math.ceil(BUSY_PROGRAMS / programs), _row_tiles(by_attended.shape[1]))
+        outputs = {
+            "by_queries": torch.zeros_like(by_attended),
+            "by_keys": self._empty(self.instances, parts, self.nodes, self.width),
+            "by_values": self._empty(self.instances, parts, self.nodes, self.width),
+            "by_edge_scales": self._empty(programs * parts // heads, heads),
+        }
+        arguments = arguments | outputs | {"by_attended": by_attended, "parts": parts}
+        launch(glimpse_kernels.differentiate_attention, programs * parts, arguments)
+        totals["keys"] += outputs["by_keys"].sum(1)
+        totals["values"] += outputs["by_values"].sum(1)
+        if "edge_scales" in totals:
+            totals["edge_scales"] += outputs["by_edge_scales"].sum(0)
+        return outputs["by_queries"]
+
+
+def _row_tiles(row_count: int) -> int:
+    return math.ceil(row_count / ROW_TILE.value)

@@ -1,0 +1,60 @@
+"""Capturing a function as a CUDA graph."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+import torch
+
+Result = TypeVar("Result")
+
+
+def capture(function: Callable[[], Result], device: torch.device) -> Callable[[], Result]:
+    """A replay of `function`, which reads the same memory each time and overwrites its last result.
+
+    Capturing runs the function once for real, so its inputs must be loaded afterwards.
+    """
+    graph, stream = torch.cuda.CUDAGraph(), _side_stream(device)
+    stream.wait_stream(torch.cuda.current_stream(device))
+    try:
+        with torch.cuda.stream(stream):
+            # A capture that breaks off can leave the device's generator unusable. The usual cause is a wait
+            # for the device, so that is made to fail here, before the capture begins.
+            with forbid_waiting():
+                function()
+            # Not `torch.cuda.graph`, which empties the allocator's cache. Other threads may still use CUDA.
+            graph.capture_begin(capture_error_mode="thread_local")
+            try:
+                result = function()
+            finally:
+                graph.capture_end()
+    finally:
+        torch.cuda.current_stream(device).wait_stream(stream)
+
+    def replay() -> Result:
+        with torch.cuda.device(device):
+            graph.replay()
+        return result
+
+    return replay
+
+
+@contextmanager
+def forbid_waiting() -> Iterator[None]:
+    """Make torch raise wherever the host would wait for a CUDA device."""
+    previous = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Synchronization debug mode is a prototype")
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode(previous)
+
+
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    # One for all captures, because the allocator keeps freed memory apart for each stream.
+    return torch.cuda.Stream(device)
