@@ -54,9 +54,7 @@ class FusedChooser(Chooser):
         queries = episodes.queries(self.features)
         if self.records is not None:
             self.records.append(queries)
-        if self.options.truncates:
-            return choose_from(self.options.truncate(self.decoder.distribution(queries)), uniform, action)
-        return self.decoder.choose(queries, uniform, action)
+        return choose_fused(self.decoder, self.options, queries, uniform, action)
 
     def finish(self, choices: Choice) -> Choice:
         if not self.records:
@@ -64,6 +62,19 @@ class FusedChooser(Chooser):
         queries = Queries(*(torch.stack(column) for column in zip(*self.records, strict=True)))
         self.records.clear()
         return attach_gradients(self.decoder, self.tables, queries, choices)
+
+
+def choose_fused(
+    decoder: FusedDecoder,
+    options: DecodingOptions,
+    queries: Queries,
+    uniform: Tensor | None,
+    action: Tensor | None,
+) -> Choice:
+    """`FusedDecoder.choose`, with top-k and top-p."""
+    if options.truncates:
+        return choose_from(options.truncate(decoder.distribution(queries)), uniform, action)
+    return decoder.choose(queries, uniform, action)
 
 
 def needs_gradient(tables: Tables) -> bool:

@@ -6,6 +6,7 @@ from torch import Tensor
 from rl4co_like.envs.common.tensors import first_true
 from rl4co_like.errors import InputError, InvalidSolutionError
 from rl4co_like.kernels.tables import Choice
+from rl4co_like.models.policies import captured
 from rl4co_like.models.policies.choosers import Chooser
 from rl4co_like.models.policies.episodes import Episodes
 
@@ -23,11 +24,23 @@ def decode(
 
     `first_action [B, S]` is taken without being scored. `actions [B, S, T]` are followed if given.
     """
-    done = episodes.done
-    steps: list[Choice] = []
     if first_action is not None:
         episodes.step(_legal_action(episodes, first_action, 0))
-    step = int(first_action is not None)
+    step, choices = int(first_action is not None), None
+    if episodes.done.device.type in captured.DEVICE_TYPES:
+        remaining = None if actions is None else actions[..., step:]
+        choices = captured.decode_in_bursts(chooser, episodes, sample, max_steps - step, remaining)
+    if choices is None:
+        choices = _decode_stepwise(chooser, episodes, sample, max_steps, actions, step)
+    return choices if first_action is None else _with_first_action(choices, first_action)
+
+
+def _decode_stepwise(
+    chooser: Chooser, episodes: Episodes, sample: bool, max_steps: int, actions: Tensor | None, step: int
+) -> Choice:
+    """The plain loop, from `step` on. It checks everything at every step."""
+    done = episodes.done
+    steps: list[Choice] = []
     while not episodes.done.all():
         if step >= max_steps:
             raise InputError(f"an episode is not done after max_steps={max_steps} steps")
@@ -42,11 +55,9 @@ def decode(
         episodes.step(steps[-1].action)
         step += 1
     if steps:
-        choices = chooser.finish(Choice(*(torch.stack(column) for column in zip(*steps, strict=True))))
-    else:
-        nothing = torch.zeros(0, *done.shape, device=done.device)
-        choices = Choice(nothing.long(), nothing, nothing)
-    return choices if first_action is None else _with_first_action(choices, first_action)
+        return chooser.finish(Choice(*(torch.stack(column) for column in zip(*steps, strict=True))))
+    nothing = torch.zeros(0, *done.shape, device=done.device)
+    return Choice(nothing.long(), nothing, nothing)
 
 
 def _legal_action(episodes: Episodes, action: Tensor, step: int) -> Tensor:
