@@ -23,6 +23,12 @@ import torch  # noqa: E402
 POMO_POLICY = {"num_encoder_layers": 6, "normalization": "instance", "use_graph_context": False}
 
 
+def pomo_loss(policy: torch.nn.Module, env: Any, state: Any, starts: int) -> torch.Tensor:
+    out = policy(state, env, decode_type="multistart_sampling", num_starts=starts)
+    reward = out["reward"].view(starts, -1)
+    return -((reward - reward.mean(0)).flatten() * out["log_likelihood"]).mean()
+
+
 class Workloads:
     """Each method sets one workload up, and returns the function to time."""
 
@@ -59,13 +65,7 @@ class Workloads:
 
     def pomo_training(self) -> Callable[[], None]:
         policy = self.policy(**POMO_POLICY)
-
-        def loss(state: Any) -> torch.Tensor:
-            out = policy(state, self.env, decode_type="multistart_sampling", num_starts=self.size)
-            reward = out["reward"].view(self.size, -1)
-            return -((reward - reward.mean(0)).flatten() * out["log_likelihood"]).mean()
-
-        return self.training(policy, loss)
+        return self.training(policy, lambda state: pomo_loss(policy, self.env, state, self.size))
 
     def am_training(self) -> Callable[[], None]:
         policy = self.policy()

@@ -1,4 +1,4 @@
-"""The decoder in plain torch: the definition that the kernels are tested against, for any device and dtype."""
+"""The decoder in plain torch: what the kernels are tested against, for any device and dtype."""
 
 import math
 
@@ -39,7 +39,7 @@ def compute_logits(tables: Tables, queries: Queries, query: Tensor, mask_glimpse
         scores = scores.masked_fill(~queries.mask[:, None], -math.inf)
     glimpse = (scores.softmax(-1) @ split_heads(tables.values, tables.heads)).transpose(1, 2).flatten(-2)
     if query.shape[-1] > width:
-        glimpse = torch.nn.functional.leaky_relu(glimpse + query[..., width:], tables.leak)
+        glimpse = glimpse + query[..., width:]
     logits = glimpse @ tables.logit_keys.mT
     if tables.logit_bias is not None:
         logits = logits + _edges_from(tables.logit_bias, queries.anchors[..., 0])

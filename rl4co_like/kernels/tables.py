@@ -6,9 +6,8 @@ B instances have N nodes each and are decoded from S starts. A step is
     glimpse = attention of the query over the legal nodes, plus edge_scales * edges[first anchor] per head
     logits  = glimpse . logit_keys + logit_bias[first anchor]
 
-followed by tanh clipping, the mask and the temperature. Queries twice as wide as the keys carry a skip query in
-their second half, and then `glimpse = relu(glimpse + skip)`: with the linear maps that are folded into the
-tables, that is a feed-forward layer at no cost per step. Scale factors are folded into the keys.
+followed by tanh clipping, the mask and the temperature. Queries twice as wide as the keys carry a skip query
+in their second half, which is added to the glimpse. Scale factors are folded into the keys.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -32,14 +31,14 @@ class Tables:
     edges: Tensor | None = None  # [B, N, N], a constant: it gets no gradient
     edge_scales: Tensor | None = None  # [heads]
     logit_bias: Tensor | None = None  # [B, N, N]
-    leak: float = 0.0
+    leak: float = 1.0
 
     def __post_init__(self) -> None:
         batch, nodes, width = self.keys.shape
         anchors, query_width = self.anchor_queries.shape[1], self.anchor_queries.shape[-1]
         if width % self.heads or query_width not in (width, 2 * width) or not (anchors and nodes and width):
             raise ValueError(
-                f"{self.heads} heads, {anchors} anchors, keys {width} and queries {query_width} wide do not fit"
+                f"{self.heads} heads, {anchors} anchors, widths {width} and {query_width} do not fit"
             )
         if (self.edges is None) != (self.edge_scales is None):
             raise ValueError("edges and edge_scales go together")

@@ -56,7 +56,16 @@ class ConstructiveEnv(RL4COEnvBase):
 
     @property
     def has_pure_rules(self) -> bool:
-        return not any(self._overrides(method) for method in ("_step", "step", "get_action_mask"))
+        if any(self._overrides(method) for method in ("_step", "step", "get_action_mask")):
+            return False
+        # A subclass that only changes the objective, RL4CO's way, may handle only a flat batch.
+        objective = {"get_reward", "_get_reward", "check_solution_validity"}
+        for ancestor in type(self).__mro__:
+            if "transition" in vars(ancestor):
+                break
+            if objective & vars(ancestor).keys():
+                return False
+        return True
 
     def get_action_mask(self, td: TensorDict) -> Tensor:
         return self.compute_mask(td)

@@ -19,6 +19,7 @@ from rl4co_like.kernels.cpu.pointer_kernels import (
 from rl4co_like.kernels.cpu.vectors import LANES
 from rl4co_like.kernels.tables import Choice, Queries, Tables, require_shape
 
+_BY_HEAD, _BY_EDGE = ("keys", "values", "logit_keys"), ("edges", "logit_bias")
 _FAULTS = {
     EMPTY_MASK: "the env's action mask allows no action in some row",
     BAD_ANCHOR: "an anchor of the env's features is not a node",
@@ -33,7 +34,8 @@ class CpuDecoder:
         self.instances, self.nodes, width = tables.keys.shape
         self.head_width = width // tables.heads
         self.padded = {"edge_scales": tables.keys.new_zeros(tables.heads)} | {
-            name: self._pad(name, tensor.detach()).contiguous() for name, tensor in tables.tensors().items()
+            name: self._lay_out(name, tensor.detach()).contiguous()
+            for name, tensor in tables.tensors().items()
         }
         query_width = self.padded["anchor_queries"].shape[-1]
         span, self.scratch_size = scratch_sizes(self.nodes, query_width, tables.heads)
@@ -42,33 +44,33 @@ class CpuDecoder:
             "nodes": self.nodes,
             "padded_nodes": round_up(self.nodes),
             "heads": tables.heads,
-            "width": self.padded["keys"].shape[-1],
+            "head_width": round_up(self.head_width),
+            "width": round_up(self.head_width) * tables.heads,
             "query_width": query_width,
             "anchor_count": tables.anchor_queries.shape[1],
             "scalar_count": len(tables.scalar_queries),
             "span": span,
             "tanh_clipping": tanh_clipping,
             "temperature": temperature,
-            "leak": tables.leak,
         }
 
-    def _group_size(self, name: str) -> int | None:
-        """How many numbers of a table's last axis are padded together to whole vectors."""
-        return {"edges": self.nodes, "logit_bias": self.nodes, "edge_scales": None}.get(name, self.head_width)
+    def _lay_out(self, name: str, table: Tensor) -> Tensor:
+        """Pad each head, or each row of edges, to whole vectors. Put heads before nodes where kernels do."""
+        if name == "edge_scales":
+            return table
+        size = self.nodes if name in _BY_EDGE else self.head_width
+        groups = table.unflatten(-1, (table.shape[-1] // size, size))
+        groups = pad(groups, (0, -size % LANES)) if size % LANES else groups
+        return groups.transpose(1, 2) if name in _BY_HEAD else groups.flatten(-2)
 
-    def _pad(self, name: str, tensor: Tensor) -> Tensor:
-        size = self._group_size(name)
-        if size is None or size % LANES == 0:
-            return tensor
-        return pad(tensor.unflatten(-1, (tensor.shape[-1] // size, size)), (0, -size % LANES)).flatten(-2)
-
-    def _unpad(self, name: str, tensor: Tensor) -> Tensor:
-        size = self._group_size(name)
-        if size is None:
-            return tensor
-        return tensor.unflatten(-1, (tensor.shape[-1] // round_up(size), round_up(size)))[..., :size].flatten(
-            -2
-        )
+    def _restore(self, name: str, table: Tensor) -> Tensor:
+        """The inverse of `_lay_out`."""
+        if name == "edge_scales":
+            return table
+        size = self.nodes if name in _BY_EDGE else self.head_width
+        shape = (table.shape[-1] // round_up(size), round_up(size))
+        groups = table.transpose(1, 2) if name in _BY_HEAD else table.unflatten(-1, shape)
+        return groups[..., :size].flatten(-2)
 
     def _split(self, starts: int, items_per_thread: int) -> tuple[int, int]:
         """Parts per instance and their size, so that a few large instances still occupy every thread."""
@@ -153,5 +155,5 @@ class CpuDecoder:
         gradients = {}
         for name in copies.keys() & self.tables.tensors().keys():
             total = copies[name].sum(1) if split[0] > 1 else copies[name][:, 0]
-            gradients[name] = self._unpad(name, total.sum(0) if name in shared else total)
+            gradients[name] = self._restore(name, total.sum(0) if name in shared else total)
         return gradients

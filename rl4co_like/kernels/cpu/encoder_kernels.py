@@ -114,6 +114,7 @@ def read_tile(job: Job, tile: Tile, instance: int, first: int, filled: int) -> H
         tile.offsets,
         job.heads,
         width // job.heads,
+        width // job.heads,
         tile.mask,
         tile.edges,
         job.edge_scales,

@@ -1,7 +1,8 @@
 """The decoder's two kernels: choose the actions of one step, and differentiate all steps at once.
 
 Both gather rows into tiles and leave out those with a single legal action, which have no choice to make and
-no gradient. Shapes are those of `kernels.tables`, with head widths and edge rows padded to whole vectors.
+no gradient. Shapes are those of `kernels.tables`, with head widths and edge rows padded to whole vectors,
+and with keys, values and logit keys as `[B, heads, N, head_width]`, which is the order they are read in.
 """
 
 import math
@@ -71,11 +72,10 @@ DECODER = JobLayout(
     **dict.fromkeys(("log_probability_gradient", "entropy_gradient"), _FLOAT),
     # An instance's starts are split into `parts` work items of `part_size`.
     **dict.fromkeys(("steps", "instances", "starts", "parts", "part_size"), int),
-    **dict.fromkeys(("nodes", "padded_nodes", "heads", "width", "query_width"), int),
+    **dict.fromkeys(("nodes", "padded_nodes", "heads", "head_width", "width", "query_width"), int),
     **dict.fromkeys(("anchor_count", "scalar_count", "actions_given", "span"), int),
     tanh_clipping=float,
     temperature=float,
-    leak=float,
 )
 
 
@@ -171,7 +171,7 @@ def list_nodes(job: Job, tile: Tile) -> int:
         tile.nodes[count] = node
         count += bits[node] != 0
     for index in range(count):
-        tile.offsets[index] = tile.nodes[index] * job.width
+        tile.offsets[index] = tile.nodes[index] * job.head_width
         store(tile.mask, index, where_bit(bits[tile.nodes[index]], 0.0, MASKED))
     for index in range(count, count + -count % BLOCK):
         tile.offsets[index] = 0
@@ -218,7 +218,8 @@ def tile_heads(job: Job, tile: Tile, instance: int) -> Heads:
         at(job.values, table),
         tile.offsets,
         job.heads,
-        job.width // job.heads,
+        job.head_width,
+        job.nodes * job.head_width,
         tile.mask,
         tile.edges,
         job.edge_scales,
@@ -235,12 +236,12 @@ def compute_tile(job: Job, tile: Tile, instance: int, filled: int) -> tuple[int,
     count = list_nodes(job, tile)
     gather_queries(job, tile, instance)
     gather_edges(job, tile, instance, count, job.edges, tile.edges)
-    attend(tile_heads(job, tile, instance), count, tile.queries, tile.glimpses)
+    heads = tile_heads(job, tile, instance)
+    attend(heads, count, tile.queries, tile.glimpses)
     for channel in range(job.query_width - job.width):
-        hidden = load(tile.glimpses, channel) + load(tile.queries, job.width + channel)
-        store(tile.glimpses, channel, where_greater(0.0, hidden, hidden * job.leak, hidden))
+        store(tile.glimpses, channel, load(tile.glimpses, channel) + load(tile.queries, job.width + channel))
     logit_keys = at(job.logit_keys, instance * job.nodes * job.width)
-    score_nodes(tile.logits, logit_keys, tile.offsets, count, tile.glimpses, job.width)
+    score_nodes(tile.logits, logit_keys, heads, job.heads, count, tile.glimpses)
     gather_edges(job, tile, instance, count, job.logit_bias, tile.spare)
 
     clipped = job.tanh_clipping > 0
@@ -430,17 +431,12 @@ def differentiate_tile(job: Job, tile: Tile, item: int, filled: int) -> None:
 
     table = item * job.nodes * width
     to_rows(tile.spare_rows, width, tile.glimpses, width)
-    add_to_table(
-        at(job.logit_keys_gradient, table), tile.offsets, count, tile.chances, tile.spare_rows, width, width
-    )
-    logit_keys = at(job.logit_keys, instance * job.nodes * width)
-    mix_nodes(tile.gradient, logit_keys, tile.offsets, count, tile.chances, width)
-    for channel in range(stride - width):
-        gradient = load(tile.gradient, channel)
-        store(
-            tile.gradient,
-            channel,
-            where_greater(load(tile.glimpses, channel), 0.0, gradient, gradient * job.leak),
+    for first in range(0, width, job.head_width):
+        target, glimpses = at(job.logit_keys_gradient, table + first * job.nodes), at(tile.spare_rows, first)
+        add_to_table(target, tile.offsets, count, tile.chances, glimpses, width, job.head_width)
+        logit_keys = at(job.logit_keys, (instance * width + first) * job.nodes)
+        mix_nodes(
+            at(tile.gradient, first * LANES), logit_keys, tile.offsets, count, tile.chances, job.head_width
         )
 
     # A skip query has the gradient of the glimpse that it is added to, so both share these rows.

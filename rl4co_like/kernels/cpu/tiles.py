@@ -44,6 +44,7 @@ class Heads(NamedTuple):
     offsets: Pointer  # [count]
     head_count: int
     head_width: int
+    head_stride: int  # from one head's part of a table to the next
     mask: Pointer  # [count] by lane: 0 or MASKED
     edges: Pointer  # [count] by lane
     edge_scales: Pointer  # [head_count]
@@ -89,14 +90,17 @@ def add_scaled(target: Pointer, source: Pointer, scale: float, size: int) -> Non
 
 @routine
 def score_nodes(
-    scores: Pointer, table: Pointer, offsets: Pointer, count: int, lanes: Pointer, width: int
+    scores: Pointer, table: Pointer, heads: Heads, head_count: int, count: int, lanes: Pointer
 ) -> None:
-    """`scores[node] = sum over channels of table[node, channel] * lanes[channel]`."""
+    """`scores[node] = sum over the channels of head_count heads of table[node, channel] * lanes[channel]`."""
+    width = heads.head_width
     for node in range(0, count, BLOCK):
-        rows = load_offsets(at(offsets, node))
+        rows = load_offsets(at(heads.offsets, node))
         sums = fill_block(0.0)
-        for channel in range(width):
-            sums = add_products(sums, at(table, channel), rows, load(lanes, channel))
+        for head in range(head_count):
+            part, factors = at(table, head * heads.head_stride), at(lanes, head * width * LANES)
+            for channel in range(width):
+                sums = add_products(sums, at(part, channel), rows, load(factors, channel))
         store_block(at(scores, node * LANES), sums)
 
 
@@ -132,16 +136,13 @@ def add_to_table(
 @routine
 def weigh_nodes(heads: Heads, head: int, count: int, queries: Pointer) -> Pointer:
     """One head's attention weights for `queries`, both by lane."""
-    first, weights = head * heads.head_width, at(heads.weights, head * heads.span)
-    score_nodes(
-        weights, at(heads.keys, first), heads.offsets, count, at(queries, first * LANES), heads.head_width
-    )
+    weights, lanes = at(heads.weights, head * heads.span), at(queries, head * heads.head_width * LANES)
+    score_nodes(weights, at(heads.keys, head * heads.head_stride), heads, 1, count, lanes)
     edge_scale = fill(heads.edge_scales[head])
     highest = fill(MASKED)
     for node in range(count):
-        score = multiply_add(load(heads.edges, node), edge_scale, load(weights, node)) + load(
-            heads.mask, node
-        )
+        score = multiply_add(load(heads.edges, node), edge_scale, load(weights, node))
+        score += load(heads.mask, node)
         store(weights, node, score)
         highest = where_greater(score, highest, score, highest)
     total = fill(0.0)
@@ -159,15 +160,9 @@ def weigh_nodes(heads: Heads, head: int, count: int, queries: Pointer) -> Pointe
 def attend(heads: Heads, count: int, queries: Pointer, glimpses: Pointer) -> None:
     """Masked multi-head attention, from `queries` to `glimpses`, both by lane."""
     for head in range(heads.head_count):
-        first, weights = head * heads.head_width, weigh_nodes(heads, head, count, queries)
-        mix_nodes(
-            at(glimpses, first * LANES),
-            at(heads.values, first),
-            heads.offsets,
-            count,
-            weights,
-            heads.head_width,
-        )
+        weights, values = weigh_nodes(heads, head, count, queries), at(heads.values, head * heads.head_stride)
+        glimpse = at(glimpses, head * heads.head_width * LANES)
+        mix_nodes(glimpse, values, heads.offsets, count, weights, heads.head_width)
 
 
 class HeadGradients(NamedTuple):
@@ -192,10 +187,10 @@ def attend_backward(
     """Follows `attend`. By lane, `gradient` holds that of the glimpses before, and of the queries after."""
     width, offsets, scores = heads.head_width, heads.offsets, gradients.scores
     for head in range(heads.head_count):
-        first = head * width
+        first, part = head * width, head * heads.head_stride
         weights = at(heads.weights, head * heads.span)
         lanes = at(gradient, first * LANES)
-        score_nodes(scores, at(heads.values, first), offsets, count, lanes, width)
+        score_nodes(scores, at(heads.values, part), heads, 1, count, lanes)
         mean = fill(0.0)
         for node in range(count):
             mean = multiply_add(load(weights, node), load(scores, node), mean)
@@ -205,10 +200,10 @@ def attend_backward(
             store(scores, node, score)
             edge_total = multiply_add(score, load(heads.edges, node), edge_total)
         gradients.edge_scales[head] += sum_lanes(edge_total)
-        mix_nodes(lanes, at(heads.keys, first), offsets, count, scores, width)
-        add_to_table(at(gradients.keys, first), offsets, count, scores, at(query_rows, first), stride, width)
+        mix_nodes(lanes, at(heads.keys, part), offsets, count, scores, width)
+        add_to_table(at(gradients.keys, part), offsets, count, scores, at(query_rows, first), stride, width)
         add_to_table(
-            at(gradients.values, first),
+            at(gradients.values, part),
             offsets,
             count,
             weights,

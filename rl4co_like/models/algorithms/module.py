@@ -138,7 +138,7 @@ class RL4COLitModule(LightningModule):
     def log_metrics(
         self, metric_dict: Mapping[str, Any], phase: str, dataloader_idx: int = 0
     ) -> dict[str, Tensor]:
-        """Log the means of the phase's metrics as `<phase>/<key>`, then `/<name>` if there are several sets."""
+        """Log the means of the phase's metrics as `<phase>/<key>`, plus `/<name>` with several sets."""
         sets = self._datasets.get(phase)
         suffix = f"/{list(sets)[dataloader_idx]}" if isinstance(sets, dict) else ""
         means = {

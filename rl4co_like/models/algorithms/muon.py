@@ -41,6 +41,10 @@ class Muon(torch.optim.Optimizer):
         beta2: float = 0.99,
         weight_decay: float = 0.0,
     ) -> None:
+        if not (lr >= 0 and weight_decay >= 0 and 0 <= momentum < 1 and 0 <= beta2 < 1):
+            raise ValueError(
+                "lr and weight_decay must not be negative, and momentum and beta2 must be in [0, 1)"
+            )
         super().__init__(
             params, {"lr": lr, "momentum": momentum, "beta2": beta2, "weight_decay": weight_decay}
         )

@@ -82,4 +82,4 @@ def _build(
     try:
         return (known[given] if isinstance(given, str) else given)(first, **arguments)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{kind}_kwargs do not fit {given}: {error}") from error
+        raise InputError(f"{kind}_kwargs {dict(arguments)} do not fit {given}: {error}") from error

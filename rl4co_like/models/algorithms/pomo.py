@@ -16,7 +16,8 @@ from rl4co_like.models.policies.augmentation import Augmentation, augment, requi
 class POMO(REINFORCE):
     """Validation and tests report the mean `reward`, the best start's `max_reward`, and `max_aug_reward`.
 
-    With `leader_weight` above 1, each instance's best episode counts that many times (Wang et al., 2024).
+    With `leader_weight` above 1, each instance's other episodes count that many times less than its best one.
+    At infinity the policy only imitates its own best episode.
     """
 
     default_policy_kwargs: ClassVar[dict[str, Any]] = {
@@ -51,6 +52,8 @@ class POMO(REINFORCE):
         require_augmentation(self.num_augment, augment_fn)
         self.first_aug_identity, self.feats = first_aug_identity, feats
         self.num_starts = None if num_starts is None else require_count("num_starts", num_starts, minimum=2)
+        if not leader_weight >= 1:
+            raise InputError(f"leader_weight must be at least 1, not {leader_weight}")
         self.leader_weight = leader_weight
 
     def shared_step(
@@ -83,4 +86,4 @@ class POMO(REINFORCE):
     def shape_advantage(self, advantage: Tensor) -> Tensor:
         advantage = super().shape_advantage(advantage)
         is_leader = torch.zeros_like(advantage).scatter_(1, advantage.argmax(1, keepdim=True), 1.0)
-        return advantage * (1 + (self.leader_weight - 1) * is_leader)
+        return advantage * (is_leader + (1 - is_leader) / self.leader_weight)

@@ -12,7 +12,7 @@ from rl4co_like.kernels.tables import Tables
 class PointerTables(nn.Module):
     """Projections for a glimpse over the nodes and a pointer to one of them, as in Kool et al. (2019).
 
-    With `skip_query`, the query also reaches the pointer directly, through a rectifier.
+    With `skip_query`, a second query is added to the glimpse, and so reaches the pointer directly.
     """
 
     def __init__(
@@ -30,7 +30,7 @@ class PointerTables(nn.Module):
         self.heads = heads
         query_width = width * (2 if skip_query else 1)
         self.keys, self.values, self.logit_keys = (nn.Linear(width, width, bias) for _ in range(3))
-        # Behind a rectifier, mixing the heads is a job that only the logit keys can do.
+        # This only reparametrises the logit keys. It is here because the paper has it.
         self.combine = None if skip_query else nn.Linear(width, width, bias=False)
         self.graph_context = nn.Linear(width, query_width, bias) if graph_context else None
         self.anchors = nn.ModuleList(nn.Linear(width, query_width, bias) for _ in range(anchor_count))

@@ -116,22 +116,22 @@ class ConstructivePolicy(nn.Module):
                 "a policy takes a reset state with one batch dimension: use env.reset(instances)"
             )
         starts, first_action, given = _plan_rows(td, env, options, actions)
+        episodes = start_episodes(env, td, starts)
         try:
             hidden, init_embeds = self.encode(td)
+            choices = decode(
+                self.make_chooser(td, env, hidden, starts, options),
+                episodes,
+                sample=options.samples,
+                max_steps=max_steps,
+                first_action=first_action,
+                actions=given,
+            )
         except KeyError as error:
+            # An env of another name is welcome as long as its state has what the features read.
             if env.name == self.env_name:
                 raise
             raise InputError(f"the policy is for {self.env_name}, and the env is {env.name}") from error
-        chooser = self.make_chooser(td, env, hidden, starts, options)
-        episodes = start_episodes(env, td, starts)
-        choices = decode(
-            chooser,
-            episodes,
-            sample=options.samples,
-            max_steps=max_steps,
-            first_action=first_action,
-            actions=given,
-        )
         if self.check_nan and choices.log_probability.isnan().any():
             raise FloatingPointError(
                 "the policy's probabilities are NaN: check its weights and the instances"
@@ -172,7 +172,7 @@ class ConstructivePolicy(nn.Module):
 def _plan_rows(
     td: TensorDict, env: RL4COEnvBase, options: DecodingOptions, actions: Tensor | None
 ) -> tuple[int, Tensor | None, Tensor | None]:
-    """The number S of episodes per instance, their forced first actions `[B, S]`, and given ones `[B, S, T]`."""
+    """Episodes per instance S, their forced first actions `[B, S]`, and given actions `[B, S, T]`."""
     instances = len(td)
     if actions is not None:
         if (

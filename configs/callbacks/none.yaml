@@ -1,0 +1,2 @@
+# Nothing is shown. The checkpoint and the weights are still written.
+{}

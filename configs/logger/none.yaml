@@ -1,0 +1,2 @@
+# No metrics are written.
+{}

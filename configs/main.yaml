@@ -1,0 +1,28 @@
+# The root config of `rl4co-like train`. docs/training.md describes it.
+defaults:
+  - _self_
+  - env: tsp
+  - model: default
+  - trainer: default
+  - logger: csv
+  - callbacks: default
+  - experiment: null
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+seed: null # Drawn at random, and written to config.yaml.
+train: true
+test: false
+ckpt_path: null
+output_dir: null # The checkpoint's folder when resuming, or else default_output_dir.
+default_output_dir: runs/${env.name}-${model.name}/${now:%Y-%m-%d_%H-%M-%S}
+overwrite: false
+imports: [] # Modules that define your own envs and policies.
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${first_set:${output_dir},runs/sweep/${now:%Y-%m-%d_%H-%M-%S}}
+    subdir: ${hydra.job.num}

@@ -1,0 +1,27 @@
+# Our recipe, which learns the most per second. Its schedule follows the run's limit.
+name: default
+algorithm: pomo
+policy: EdgeAttentionPolicy
+policy_kwargs:
+  embed_dim: 64
+  num_encoder_layers: 4
+  num_heads: 4
+  feedforward_hidden: 128
+  normalization: none
+  distance_bias: true
+  skip_query: true
+num_starts: 32
+num_augment: 1
+leader_weight: 1.0
+batch_size: 8
+val_batch_size: 32
+test_batch_size: null
+train_data_size: 4_000
+val_data_size: 64
+test_data_size: 1_000
+optimizer: Muon
+optimizer_kwargs:
+  lr: 4e-3
+  weight_decay: 0.05
+lr_scheduler: WarmupDecay
+lr_scheduler_kwargs: null

@@ -1,0 +1,5 @@
+# On the CPU, even where there is a GPU.
+defaults:
+  - default
+
+accelerator: cpu

@@ -1,0 +1,16 @@
+# Lightning's Trainer on one device: a GPU if there is one.
+accelerator: auto
+devices: 1
+precision: auto # bf16-mixed on a GPU that has it, and 32-true elsewhere.
+# The first limit to be reached ends the run. With none, it is 100 epochs.
+max_time: null # DD:HH:MM:SS
+max_steps: -1
+max_epochs: null
+gradient_clip_val: 1.0
+accumulate_grad_batches: 1
+check_val_every_n_epoch: 1
+num_sanity_val_steps: 0
+log_every_n_steps: 10
+# The run's own callbacks do these jobs.
+enable_progress_bar: false
+enable_model_summary: false

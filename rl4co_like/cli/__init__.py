@@ -1,0 +1,59 @@
+"""The command line. Commands import what they need when they run, so that `--help` is instant."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from rl4co_like import __version__
+from rl4co_like.errors import InputError, InvalidSolutionError
+
+PROGRAM = "rl4co-like"
+_COMMANDS = {
+    "train": "train",
+    "eval": "evaluate",
+    "solve": "solve",
+    "check": "check",
+    "generate": "generate",
+    "list": "catalogue",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{PROGRAM}: error: {message} (see {self.prog} --help)\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    parser = _Parser(prog=PROGRAM, description="Reinforcement learning for combinatorial optimization.")
+    parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    modules = {name: import_module(f"{__name__}.{module}") for name, module in _COMMANDS.items()}
+    for name, module in modules.items():
+        module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
+    arguments, rest = parser.parse_known_args(argv)
+    # Hydra's overrides may stand on both sides of a flag, which argparse cannot express.
+    if rest and (arguments.command != "train" or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        arguments.overrides += rest
+    try:
+        return modules[arguments.command].run(arguments)
+    except InputError as error:
+        return _fail(error, 2)
+    except (InvalidSolutionError, FloatingPointError) as error:
+        return _fail(error, 1)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def _fail(error: Exception, status: int) -> int:
+    print(f"{PROGRAM}: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+    return status

@@ -1,0 +1,95 @@
+"""Measure a policy on the instances of an npz file."""
+
+import json
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", type=Path, metavar="DATA.npz", help="instances, with reference_cost if gaps are wanted")
+    add("--problem", required=True, metavar="NAME", help="the env's name, such as tsp or cvrp")
+    add(
+        "--policy",
+        metavar="P",
+        help="a .safetensors or .ckpt file, a run folder or a shipped name (default: the shipped policy)",
+    )
+    add(
+        "--decode",
+        choices=("greedy", "sampling", "multistart"),
+        default="greedy",
+        help="(default: %(default)s)",
+    )
+    add(
+        "--samples",
+        type=int,
+        metavar="N",
+        help="samples (default: 1280) or starts (default: all) per instance",
+    )
+    add(
+        "--augment", type=int, default=1, metavar="N", help="copies: up to 8 symmetries, or more random turns"
+    )
+    add("--memory", type=int, default=512, metavar="MB", help="working memory (default: %(default)s)")
+    add("--device", default="cpu", help="(default: %(default)s)")
+    add("--seed", type=int, default=0, metavar="N", help="random seed (default: %(default)s)")
+    add("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: Namespace) -> int:
+    import torch
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from rl4co_like.envs import get_env
+    from rl4co_like.errors import InputError, require_count
+    from rl4co_like.models.policies.evaluation import best_solutions
+    from rl4co_like.models.policies.weights import load_policy
+
+    if arguments.samples is not None and arguments.decode == "greedy":
+        raise InputError("--samples needs --decode sampling or multistart")
+    copies = require_count("--augment", arguments.augment)
+    env = get_env(arguments.problem, seed=arguments.seed)
+    instances = env.load_data(arguments.data)
+    reference = instances.get("reference_cost", None)
+    if reference is not None and not (reference.numel() == len(instances) and (reference.abs() > 0).all()):
+        raise InputError(
+            f"{arguments.data}: reference_cost must be one number per instance, and not 0 or NaN"
+        )
+    policy = load_policy(arguments.policy or env.name, env)
+    try:
+        policy.to(arguments.device)
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"--device {arguments.device}: {error}") from error
+
+    torch.manual_seed(arguments.seed % 2**64)
+    started = time.perf_counter()
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task("Evaluating", total=len(instances))
+        _, reward = best_solutions(
+            policy,
+            env,
+            instances,
+            arguments.decode,
+            count=arguments.samples,
+            num_augment=copies,
+            augment_fn="dihedral8" if copies <= 8 else "symmetric",
+            memory_budget=require_count("--memory", arguments.memory) * 2**20,
+            progress=lambda done: bar.advance(task, done),
+        )
+    costs = -reward.double().cpu()
+    record: dict[str, Any] = {"mean_cost": costs.mean().item(), "seconds": time.perf_counter() - started}
+    if reference is not None:
+        reference = reference.double().flatten()
+        record["gap"] = 100 * ((costs - reference) / reference.abs()).mean().item()
+    if arguments.json:
+        print(json.dumps(record | {"costs": costs.tolist()}))
+    else:
+        gap = f", mean gap {record['gap']:.2f}%" if "gap" in record else ""
+        print(
+            f"{len(costs)} checked solutions in {record['seconds']:.1f} s: "
+            f"mean cost {record['mean_cost']:.4f}{gap}"
+        )
+    return 0

@@ -1,0 +1,1 @@
+"""What `rl4co-like train` does, from overrides to a run folder."""

@@ -1,0 +1,94 @@
+"""From the command's words to a config, through Hydra."""
+
+import os
+import sys
+from argparse import Namespace
+from pathlib import Path
+from unittest.mock import patch
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from rl4co_like.errors import InputError, describe_unknown
+
+OVERRIDES_KEY = "rl4co_like_overrides"
+"""Where a checkpoint keeps the overrides that a resumed run starts from."""
+_RESUMED_GROUPS = ("env", "model", "experiment", "trainer", "seed")
+
+
+def compose_and_train(arguments: Namespace, config_folder: Path) -> None:
+    OmegaConf.register_new_resolver("first_set", lambda value, default: str(value or default), replace=True)
+    words = _with_stored_overrides(arguments.overrides)
+    words += ["--multirun"] * arguments.multirun
+    for flag, value in (("--cfg", arguments.cfg), ("--config-dir", arguments.config_dir)):
+        words += [flag, value] if value else []
+    failures: list[Exception] = []
+
+    @hydra.main(config_path=str(config_folder), config_name="main", version_base="1.3")
+    def entry(config: DictConfig) -> None:
+        try:
+            _train_job(config)
+        except (InputError, FloatingPointError, HydraException, OmegaConfBaseException) as error:
+            # Hydra would put a line of its own first. That helps only in a sweep, where it names the job.
+            if arguments.multirun:
+                raise
+            failures.append(error)
+
+    # Hydra reads only sys.argv, and prints errors its own way unless asked for them in full.
+    with patch.object(sys, "argv", [sys.argv[0], *words]), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
+        try:
+            entry()
+            if failures:
+                raise failures[0]
+        except (HydraException, OmegaConfBaseException) as error:
+            raise InputError(_one_line(error)) from error
+
+
+def _train_job(config: DictConfig) -> None:
+    from rl4co_like.cli.training.run import train
+
+    job = HydraConfig.get()
+    if job.mode == RunMode.MULTIRUN:
+        config.output_dir = job.runtime.output_dir
+    train(config, _resumable(list(job.overrides.task)))
+
+
+def _key(override: str) -> str:
+    return override.lstrip("+~").partition("=")[0]
+
+
+def _resumable(overrides: list[str]) -> list[str]:
+    """Those that define the run itself. None of their groups can name code to import."""
+    return [
+        override
+        for override in overrides
+        if _key(override).partition(".")[0] in _RESUMED_GROUPS and "_target_" not in override
+    ]
+
+
+def _with_stored_overrides(overrides: list[str]) -> list[str]:
+    """Put the overrides of the run that `ckpt_path` resumes before the given ones, which win."""
+    given = {_key(override): override.partition("=")[2].strip("'\"") for override in overrides}
+    if given.get("ckpt_path", "null") == "null":
+        return list(overrides)
+    from rl4co_like.models.policies.weights import read_checkpoint
+
+    checkpoint = read_checkpoint(given["ckpt_path"])
+    stored = _resumable([str(override) for override in checkpoint.get(OVERRIDES_KEY, [])])
+    limits = {"trainer.max_time", "trainer.max_steps", "trainer.max_epochs"}
+    # A new limit of any kind replaces the old ones, which the run has probably reached.
+    replaced = given.keys() | (limits if limits & given.keys() else set())
+    return [override for override in stored if _key(override) not in replaced] + list(overrides)
+
+
+def _one_line(error: Exception) -> str:
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
+        group, _, name = error.missing_cfg_file.partition("/")
+        return describe_unknown(group, name, error.options)
+    lines = [line.strip().rstrip(".") for line in str(error).splitlines() if line.strip()]
+    kept = [line for line in lines if not line.startswith(("See http", "object_type", "Config search path"))]
+    return ". ".join(kept[:2])

@@ -1,0 +1,180 @@
+"""One training run, from its config to its folder."""
+
+import logging
+import re
+import sys
+import warnings
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import torch
+from hydra.utils import instantiate
+from lightning import Trainer, seed_everything
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from omegaconf import DictConfig, OmegaConf
+
+from rl4co_like.cli.training.callbacks import RunFiles
+from rl4co_like.envs import get_env
+from rl4co_like.envs.common.base import UnknownArgumentWarning
+from rl4co_like.errors import InputError, require_count, require_known
+from rl4co_like.files import write_atomically
+from rl4co_like.models import POMO, REINFORCE, AttentionModel, RL4COLitModule
+from rl4co_like.models.policies.weights import CHECKPOINT_FILE, POLICY_FILE, read_checkpoint
+
+_ALGORITHMS = {"reinforce": REINFORCE, "am": AttentionModel, "pomo": POMO}
+_DEFAULT_EPOCHS = 100
+_LIGHTNING_ADVICE = (
+    ".*does not have many workers",
+    ".*smaller than the logging interval",
+    ".*Experiment logs directory .* exists",
+    ".*resuming from a checkpoint that ended before the epoch ended",
+    ".*LeafSpec.* is deprecated",
+)
+"""Warnings about things that are right for generated data and for a run folder."""
+
+
+def train(config: DictConfig, overrides: list[str]) -> None:
+    """Train, test or both. `overrides` go into the checkpoint, for a later run to resume from."""
+    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+    for message in _LIGHTNING_ADVICE:
+        warnings.filterwarnings("ignore", message)
+    folder = _settle_folder(config)
+    _seed(config)
+    _import_modules(config.imports)
+    model = _build_model(config)
+    if config.ckpt_path:
+        _require_fit(model, config.ckpt_path)
+    if config.test:
+        model.setup("test")
+    files = RunFiles(folder, overrides)
+    trainer = _build_trainer(config, files)
+    if config.train:
+        model.setup("fit")
+        # A bad optimiser or schedule is refused before the folder is made.
+        model.trainer = trainer
+        model.configure_optimizers()
+        _warm_up(model)
+        if trainer.is_global_zero:
+            with write_atomically(folder / "config.yaml") as stream:
+                stream.write(OmegaConf.to_yaml(config, resolve=True).encode())
+        try:
+            trainer.fit(model, ckpt_path=config.ckpt_path, weights_only=True)
+        except SystemExit as stop:
+            # Lightning turns Ctrl-C into status 1, which here means that no feasible solution was found.
+            if isinstance(stop.__context__, KeyboardInterrupt):
+                raise KeyboardInterrupt from stop
+            raise
+        if not files.steps_taken:
+            raise InputError(
+                "the run is at its limit already: raise trainer.max_time, max_steps or max_epochs"
+            )
+        files.save(trainer, model)
+        if files.validated_step != trainer.global_step and trainer.limit_val_batches:
+            trainer.validate(model, verbose=False)
+        if trainer.is_global_zero:
+            print(f"Trained for {trainer.global_step} steps. The weights are {folder / POLICY_FILE}")
+    if config.test:
+        trainer.test(model, ckpt_path=None if config.train else config.ckpt_path, weights_only=True)
+
+
+def _settle_folder(config: DictConfig) -> Path:
+    """Fix `output_dir`. A resumed run stays in its folder, and no run replaces another unasked."""
+    resumed = Path(config.ckpt_path).parent if config.ckpt_path else None
+    folder = Path(str(config.output_dir or resumed or config.default_output_dir))
+    is_taken = any((folder / name).exists() for name in (CHECKPOINT_FILE, POLICY_FILE))
+    continues = resumed is not None and resumed.resolve() == folder.resolve()
+    if config.train and is_taken and not continues and not config.overwrite:
+        raise InputError(
+            f"{folder} holds another run: choose a new output_dir, resume it with "
+            f"ckpt_path={folder / CHECKPOINT_FILE}, or pass overwrite=true"
+        )
+    config.output_dir = str(folder)
+    return folder
+
+
+def _seed(config: DictConfig) -> None:
+    if config.seed is None:
+        config.seed = torch.seed() % 2**31
+    if require_count("seed", config.seed, minimum=0) >= 2**32:
+        raise InputError(f"seed must be below {2**32}, not {config.seed}")
+    seed_everything(config.seed, verbose=False)
+
+
+def _import_modules(names: list[str]) -> None:
+    """Import the user's modules, whose envs and policies register themselves by name."""
+    if names and "" not in sys.path:
+        sys.path.append("")
+    for name in names:
+        try:
+            import_module(name)
+        except ModuleNotFoundError as error:
+            raise InputError(f"imports: {error}") from error
+
+
+def _plain(section: DictConfig) -> dict[str, Any]:
+    return {str(key): value for key, value in OmegaConf.to_container(section, resolve=True).items()}  # type: ignore[union-attr]
+
+
+def _build_model(config: DictConfig) -> RL4COLitModule:
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UnknownArgumentWarning)
+        try:
+            env = get_env(**_plain(config.env))
+        except UnknownArgumentWarning as warning:
+            raise InputError(str(warning)) from warning
+    arguments = _plain(config.model)
+    del arguments["name"]
+    algorithm = arguments.pop("algorithm")
+    require_known("model.algorithm", algorithm, _ALGORITHMS)
+    return _ALGORITHMS[algorithm](env, **arguments)
+
+
+def _require_fit(model: RL4COLitModule, path: str) -> None:
+    checkpoint = read_checkpoint(path)
+    try:
+        model.on_load_checkpoint(checkpoint)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    ours, theirs = (
+        {name: value.shape for name, value in state.items()}
+        for state in (model.state_dict(), checkpoint["state_dict"])
+    )
+    if different := sorted({name for name, _ in ours.items() ^ theirs.items()}):
+        raise InputError(f"{path}: the checkpoint is of another model: {different[0]} differs")
+
+
+def _build_trainer(config: DictConfig, files: RunFiles) -> Trainer:
+    options = _plain(config.trainer)
+    if not isinstance(options["max_time"], dict | None) and not re.fullmatch(
+        r"\d+(:\d\d){3}", str(options["max_time"])
+    ):
+        raise InputError(
+            f"trainer.max_time must be DD:HH:MM:SS, such as 00:00:05:00, not {options['max_time']}"
+        )
+    if options["max_epochs"] is None:
+        is_limited = options["max_time"] is not None or options["max_steps"] != -1
+        options["max_epochs"] = -1 if is_limited else _DEFAULT_EPOCHS
+    if options["precision"] == "auto":
+        on_gpu = options["accelerator"] in ("auto", "gpu", "cuda") and torch.cuda.is_available()
+        options["precision"] = "bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported() else "32-true"
+    loggers, callbacks = (
+        [instantiate(each) for each in (config.get(group) or {}).values()]
+        for group in ("logger", "callbacks")
+    )
+    try:
+        return Trainer(
+            logger=loggers or False, callbacks=[*callbacks, files], default_root_dir=files.folder, **options
+        )
+    except (MisconfigurationException, TypeError, ValueError) as error:
+        raise InputError(f"trainer: {error}") from error
+
+
+def _warm_up(model: RL4COLitModule) -> None:
+    """Compile or load the kernels before the clock of `max_time` starts, changing no weight."""
+    with torch.random.fork_rng(devices=[]):
+        td = model.env.reset(model.env.generate(2, seed=0))
+        likelihood = model.policy.eval()(td, model.env, phase="val")["log_likelihood"]
+        if likelihood.requires_grad:
+            likelihood.sum().backward()
+    model.policy.train().zero_grad()

@@ -1,0 +1,128 @@
+import csv
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from safetensors.torch import load_file
+
+from rl4co_like import load_policy
+from rl4co_like.cli.train import config_folder
+
+EXPERIMENTS = sorted(path.stem for path in (config_folder() / "experiment/routing").glob("*.yaml"))
+
+
+def rows(folder):
+    with Path(folder, "metrics.csv").open() as stream:
+        return list(csv.DictReader(stream))
+
+
+@pytest.mark.parametrize("env", ["tsp", "cvrp"])
+@pytest.mark.parametrize("model", ["default", "pomo", "am", "reinforce"])
+def test_a_run_writes_its_four_files(train, env, model):
+    status, out, _ = train(f"env={env} model={model} trainer.max_steps=3 output_dir=a")
+    assert status == 0 and "val/reward" in out and "3 steps" in out
+    assert {path.name for path in Path().rglob("*")} == {
+        "a",
+        "last.ckpt",
+        "policy.safetensors",
+        "config.yaml",
+        "metrics.csv",
+    }
+    assert isinstance(yaml.safe_load(Path("a/config.yaml").read_text())["seed"], int)
+    assert rows("a")[-1]["val/reward"] and load_policy("a").env_name == env
+    torch.testing.assert_close(load_policy("a/last.ckpt").state_dict(), load_policy("a").state_dict())
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_every_experiment_trains(train, name):
+    assert train(f"experiment=routing/{name} trainer.max_steps=1")[0] == 0
+    assert len(list(Path("runs").rglob("policy.safetensors"))) == 1
+
+
+def test_the_checkpoint_alone_resumes_to_the_uninterrupted_result(train, command):
+    common = "env=cvrp model=am seed=3"
+    train(f"{common} trainer.max_epochs=4 output_dir=whole")
+    train(f"{common} trainer.max_epochs=2 output_dir=halves")
+    assert command("train ckpt_path=halves/last.ckpt")[0] == 2
+    assert command("train ckpt_path=halves/last.ckpt trainer.max_epochs=4")[0] == 0
+    whole, halves = (load_file(f"{name}/policy.safetensors") for name in ("whole", "halves"))
+    torch.testing.assert_close(halves, whole, rtol=0, atol=0)
+    assert [row["train/loss"] for row in rows("halves")] == [row["train/loss"] for row in rows("whole")]
+
+
+@pytest.mark.parametrize(
+    ("failure", "status", "step"), [(KeyboardInterrupt, 130, 5), (FloatingPointError, 1, 4)]
+)
+def test_a_stopped_run_leaves_a_checkpoint_that_resumes(train, command, monkeypatch, failure, status, step):
+    from rl4co_like.models import POMO
+
+    def failing(self, batch, index):
+        if self.global_step == 5:
+            raise failure("stop")
+        return self.shared_step(batch, index, "train")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(POMO, "training_step", failing, raising=False)
+        assert train("trainer.max_epochs=4 output_dir=a")[0] == status
+    assert torch.load("a/last.ckpt")["global_step"] == step
+    assert "Trained for 8 steps" in command("train ckpt_path=a/last.ckpt")[1]
+
+
+def test_a_run_is_not_overwritten_unasked(train):
+    line = "trainer.max_steps=1 output_dir=a"
+    train(line)
+    before = Path("a/policy.safetensors").read_bytes()
+    status, _, error = train(line)
+    assert status == 2 and "holds another run" in error
+    assert Path("a/policy.safetensors").read_bytes() == before
+    assert train(f"{line} overwrite=true")[0] == 0
+
+
+def test_a_checkpoint_of_another_problem_or_model_is_refused(train):
+    train("trainer.max_steps=1 output_dir=a")
+    for change, message in (("env=cvrp", "for tsp, not for cvrp"), ("model=pomo", "another model")):
+        status, _, error = train(f"ckpt_path=a/last.ckpt {change} trainer.max_steps=2")
+        assert status == 2 and message in error
+
+
+def test_a_sweep_gives_each_job_a_folder(train):
+    assert train("-m seed=1,2 trainer.max_steps=1 output_dir=sweep")[0] == 0
+    assert [yaml.safe_load(Path(f"sweep/{job}/config.yaml").read_text())["seed"] for job in (0, 1)] == [1, 2]
+
+
+def test_named_validation_and_test_files(train, command):
+    for size in (5, 9):
+        command(f"generate tsp --size {size} --count 4 --out data/{size}.npz")
+    files = "env.val_file=[5.npz,9.npz] env.val_dataloader_names=[five,nine] env.test_file=9.npz"
+    assert train(f"{files} test=true trainer.max_epochs=1 output_dir=a")[0] == 0
+    assert {"val/reward/five", "val/reward/nine", "test/reward"} <= set(rows("a")[0])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("env=tps", "did you mean 'tsp'"),
+        ("env.generator_params.num_locs=50", "num_locs"),
+        ("+env.generator_params.num_locs=50", "did you mean 'num_loc'"),
+        ("+env.num_loc=50", "generator_params"),
+        ("env.generator_params.num_loc=0", "num_loc"),
+        ("env=cvrp env.generator_params.capacity=3", "above the capacity"),
+        ("env.val_file=missing.npz", "missing.npz: no such file"),
+        ("+model.policy_kwargs.val_decode_type=gready", "did you mean 'greedy'"),
+        ("model.optimizer=Adan", "did you mean 'Adam'"),
+        ("model.optimizer_kwargs.lr=fast", "lr"),
+        ("+trainer.max_epoch=1", "max_epoch"),
+        ("trainer.max_time=60", "DD:HH:MM:SS"),
+        ("trainer.max_time=2min", "max_time"),
+        ("ckpt_path=missing.ckpt", "missing.ckpt: no such checkpoint"),
+        ("imports=[no_such_module]", "no_such_module"),
+        ("seed=-1", "seed"),
+        ("seed", "seed"),
+        ("--fast", "--fast"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(command, line, message):
+    status, out, error = command(f"train trainer.max_steps=1 {line}")
+    assert (status, out) == (2, "") and message in error and error.count("\n") == 1
+    assert not list(Path().iterdir())

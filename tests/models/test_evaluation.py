@@ -1,0 +1,69 @@
+import pytest
+import torch
+from tensordict import TensorDict
+
+from rl4co_like.envs import TSPEnv
+from rl4co_like.errors import InputError
+from rl4co_like.models.policies.augmentation import augment
+from rl4co_like.models.policies.evaluation import best_solutions, evaluate_policy
+
+
+@pytest.mark.parametrize("kind", ["dihedral8", "symmetric"])
+def test_a_rectangle_keeps_its_perimeter_under_eight_different_symmetries(kind):
+    env, corners = TSPEnv(), torch.tensor([[[0.0, 0], [3, 0], [3, 4], [0, 4]]])
+    copies = augment(env.reset(TensorDict({"locs": corners}, [1])), env, 8, kind)
+    assert torch.equal(copies["locs"][:1], corners) and len(copies["locs"].unique(dim=0)) == 8
+    torch.testing.assert_close(env.get_reward(copies, torch.arange(4).expand(8, 4)), torch.full((8,), -14.0))
+
+
+def test_copies_keep_their_instances_distances(env):
+    td = env.reset(batch_size=2)
+    copies = augment(td, env, 3, "symmetric")
+    torch.testing.assert_close(env.features.edges(copies), env.features.edges(td).repeat(3, 1, 1))
+    if env.name == "cvrp":
+        torch.testing.assert_close(copies["depot"], copies["locs"][:, 0])
+
+
+def test_an_env_without_coordinates_refuses_augmentation_by_name(picking):
+    with pytest.raises(InputError, match="dihedral8 augmentation needs coordinates, and picking"):
+        augment(picking.reset(batch_size=2), picking)
+
+
+@pytest.mark.parametrize("budget", [2**29, 400_000, 12_000])
+def test_the_best_of_starts_and_copies_does_not_depend_on_the_memory_budget(env, policy, budget):
+    instances, done = env.generate(2), []
+    actions, reward = best_solutions(
+        policy,
+        env,
+        instances,
+        "multistart",
+        count=5,
+        num_augment=3,
+        memory_budget=budget,
+        progress=done.append,
+    )
+    for row in range(2):
+        copies = augment(env.reset(instances[row : row + 1]), env, 3)
+        every = policy(copies, env, decode_type="multistart_greedy", num_starts=5)["reward"]
+        torch.testing.assert_close(reward[row], every.max())
+    torch.testing.assert_close(env.get_reward(instances, actions), reward)
+    assert sum(done) == 2 and policy.training
+
+
+def test_a_small_budget_splits_samples_and_draws_them_all(env, policy):
+    drawn = []
+    policy.register_forward_pre_hook(
+        lambda _, args, kwargs: drawn.append(kwargs["num_samples"]), with_kwargs=True
+    )
+    best_solutions(policy, env, env.generate(1), "sampling", count=50, memory_budget=50_000)
+    assert sum(drawn) == 50 and len(drawn) > 1
+
+
+def test_evaluate_policy_improves_with_more_episodes(env, policy):
+    dataset = env.dataset(6)
+    methods = ("multistart_greedy", "multistart_greedy_augment_dihedral_8")
+    fewer, more = (evaluate_policy(env, policy, dataset, method) for method in methods)
+    assert (more["rewards"] >= fewer["rewards"] - 1e-5).all() and more["avg_reward"] >= fewer["avg_reward"]
+    torch.testing.assert_close(env.get_reward(dataset.data, more["actions"]), more["rewards"])
+    with pytest.raises(InputError, match="evaluation method"):
+        evaluate_policy(env, policy, dataset, "best")

@@ -1,0 +1,125 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from rl4co_like import load_policy
+from rl4co_like.envs import CVRPEnv, TSPEnv
+from rl4co_like.errors import InputError
+from rl4co_like.models import POMO, AttentionModel, AttentionModelPolicy
+from rl4co_like.models.policies.weights import save_policy
+
+TINY = {"batch_size": 8, "train_data_size": 16, "val_data_size": 8}
+
+RELOAD = """
+import json, sys, torch
+from rl4co_like import load_policy
+from rl4co_like.models import AttentionModel
+torch.load("last.ckpt")
+model = AttentionModel.load_from_checkpoint("last.ckpt")
+td = model.env.reset(model.env.generate(4, seed=3))
+policies = [model.policy.eval(), *map(load_policy, ["last.ckpt", "policy.safetensors", "."])]
+print(json.dumps([policy(td, decode_type="greedy")["actions"].tolist() for policy in policies]))
+"""
+
+
+def test_weights_and_checkpoints_load_in_a_new_process(tmp_path, small, make_trainer):
+    env = CVRPEnv(generator_params={"num_loc": 9, "capacity": 17})
+    model, trainer = AttentionModel(env, policy_kwargs=small, **TINY), make_trainer(max_epochs=2)
+    trainer.fit(model)
+    trainer.save_checkpoint(tmp_path / "last.ckpt")
+    save_policy(model.policy, tmp_path / "policy.safetensors")
+    expected = model.eval()(env.reset(env.generate(4, seed=3)), decode_type="greedy")["actions"].tolist()
+    output = subprocess.run([sys.executable, "-c", RELOAD], cwd=tmp_path, capture_output=True, text=True)
+    assert output.returncode == 0, output.stderr
+    assert json.loads(output.stdout) == [expected] * 4
+
+
+@pytest.mark.parametrize(("model_class", "optimizer"), [(POMO, "Muon"), (AttentionModel, "Adam")])
+def test_a_resumed_run_ends_with_the_weights_of_an_uninterrupted_one(
+    model_class, optimizer, tmp_path, small, make_trainer
+):
+    def run(epochs, seed, checkpoint=None):
+        torch.manual_seed(seed)
+        model = model_class(
+            TSPEnv(generator_params={"num_loc": 8}), policy_kwargs=small, optimizer=optimizer, **TINY
+        )
+        trainer = make_trainer(max_epochs=epochs)
+        trainer.fit(model, ckpt_path=checkpoint)
+        trainer.save_checkpoint(tmp_path / f"{epochs}.ckpt")
+        return model.state_dict()
+
+    whole, half = run(4, seed=0), run(2, seed=0)
+    torch.testing.assert_close(run(4, seed=1, checkpoint=tmp_path / "2.ckpt"), whole, rtol=0, atol=0)
+    assert not torch.equal(half["policy.pointer.keys.weight"], whole["policy.pointer.keys.weight"])
+
+
+def test_every_policy_round_trips_without_touching_the_random_state(env, policy, tmp_path):
+    save_policy(policy, tmp_path / "p.safetensors")
+    td, state = env.reset(batch_size=3), torch.get_rng_state()
+    loaded = load_policy(tmp_path / "p.safetensors")
+    assert torch.equal(state, torch.get_rng_state()) and not loaded.training
+    torch.testing.assert_close(loaded(td, phase="val"), policy(td, phase="val"), rtol=0, atol=0)
+
+
+def test_modules_of_the_users_own_are_asked_for_by_name(tmp_path, small):
+    class Coordinates(torch.nn.Linear):
+        def forward(self, td):
+            return super().forward(td["locs"])
+
+    policy = AttentionModelPolicy(init_embedding=Coordinates(2, 32), **small)
+    save_policy(policy, tmp_path / "p.safetensors")
+    with pytest.raises(InputError, match="pass init_embedding again"):
+        load_policy(tmp_path / "p.safetensors")
+    loaded = load_policy(tmp_path / "p.safetensors", init_embedding=Coordinates(2, 32))
+    assert torch.equal(loaded.init_embedding.weight, policy.init_embedding.weight)
+
+
+def rewrite(path, change):
+    from safetensors import safe_open
+
+    with safe_open(path, "pt") as stream:
+        header = json.loads(stream.metadata()["rl4co_like"])
+    tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
+    change(header, tensors)
+    save_file(tensors, path, {"rl4co_like": json.dumps(header)})
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: path.write_bytes(path.read_bytes()[:-100]), "not a readable safetensors"),
+        (lambda path: path.unlink(), "no such file"),
+        (lambda path: save_file({"a": torch.ones(1)}, path), "not written by rl4co_like"),
+        (lambda path: rewrite(path, lambda h, t: h.update(version=99)), "version 99"),
+        (
+            lambda path: rewrite(path, lambda h, t: h["policy"].update({"class": "os.system"})),
+            "unknown policy class",
+        ),
+        (lambda path: rewrite(path, lambda h, t: t.pop("pointer.no_node")), "do not fit"),
+        (lambda path: rewrite(path, lambda h, t: t["pointer.no_node"].fill_(torch.nan)), "not finite"),
+        (
+            lambda path: rewrite(path, lambda h, t: h["policy"].update(env_name="cvrp")),
+            "for cvrp, not for tsp",
+        ),
+    ],
+)
+def test_bad_weights_are_refused_in_one_line_that_names_the_file(damage, message, tmp_path, small):
+    path = tmp_path / "p.safetensors"
+    save_policy(AttentionModelPolicy(**small), path)
+    damage(path)
+    with pytest.raises(InputError, match=message) as raised:
+        load_policy(path, TSPEnv())
+    assert str(raised.value).startswith(str(path)) and "\n" not in str(raised.value)
+
+
+def test_truncated_and_pickled_checkpoints_are_refused(tmp_path):
+    path = tmp_path / "last.ckpt"
+    torch.save({"state_dict": {}, "rl4co_like": {"version": 1}, "object": tmp_path.iterdir}, path)
+    for content in (path.read_bytes(), path.read_bytes()[:200], b""):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match="not a readable checkpoint"):
+            load_policy(path)
