@@ -31,7 +31,6 @@ class Tables:
     edges: Tensor | None = None  # [B, N, N], a constant: it gets no gradient
     edge_scales: Tensor | None = None  # [heads]
     logit_bias: Tensor | None = None  # [B, N, N]
-    leak: float = 1.0
 
     def __post_init__(self) -> None:
         batch, nodes, width = self.keys.shape

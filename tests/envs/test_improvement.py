@@ -19,4 +19,6 @@ def test_tours_and_their_lengths_survive_the_conversion(size):
     tours = order.index_fill(-1, torch.tensor(0), -1).argsort(-1)
     rec = ImprovementEnvBase.to_successors(tours)
     assert torch.equal(ImprovementEnvBase.to_tours(rec), tours)
-    torch.testing.assert_close(ImprovementEnvBase.get_costs(instances["locs"], rec), -env.get_reward(instances, tours))
+    torch.testing.assert_close(
+        ImprovementEnvBase.get_costs(instances["locs"], rec), -env.get_reward(instances, tours)
+    )

@@ -1,7 +1,6 @@
 """What a run shows and writes while it trains."""
 
 import csv
-import io
 import time
 from pathlib import Path
 from typing import Any
@@ -68,9 +67,9 @@ class MetricsFile(CSVLogger):
     def __init__(self, folder: str, resume: str | None = None) -> None:
         super().__init__(folder, name=None, version="")
         path = Path(folder, "metrics.csv")
-        self._earlier = (
-            list(csv.DictReader(io.StringIO(path.read_text()))) if resume and path.is_file() else []
-        )
+        self._earlier: list[Any] = []
+        if resume and path.is_file():
+            self._earlier = list(csv.DictReader(path.read_text().splitlines()))
 
     def log_hyperparams(self, *arguments: Any, **keywords: Any) -> None:
         """`config.yaml` has them."""

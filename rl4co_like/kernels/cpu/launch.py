@@ -101,7 +101,7 @@ class JobLayout:
     """The fields of a job: a torch dtype declares a pointer, `int` and `float` declare numbers."""
 
     def __init__(self, **fields: Any) -> None:
-        self.fields = fields | {
+        self.fields: dict[str, Any] = fields | {
             "counters": torch.int64,
             "scratch": torch.float32,
             "scratch_size": int,

@@ -7,7 +7,7 @@ pointers, so nothing here checks bounds: callers validate shapes before they lau
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import config, types
@@ -16,7 +16,8 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
 # What a value is while numba compiles; Python never holds one.
-Vector = Pointer = Block = Any
+Vector: TypeAlias = Any
+Pointer: TypeAlias = Any
 
 _features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _features else 8

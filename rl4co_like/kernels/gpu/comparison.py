@@ -54,7 +54,7 @@ def draw_problem(layout: Layout, nodes: int, rows: tuple[int, int, int]) -> tupl
         shapes |= {"edges": (batch, nodes, nodes), "edge_scales": (layout.heads,)}
     if layout.logit_bias:
         shapes["logit_bias"] = (batch, nodes, nodes)
-    tables = Tables(layout.heads, **{name: draw(*shape) - 0.5 for name, shape in shapes.items()}, leak=0.1)
+    tables = Tables(layout.heads, **{name: draw(*shape) - 0.5 for name, shape in shapes.items()})
     # Densities from 0 to 1 give forced rows, and blocks of nodes with nothing legal.
     mask = draw(*rows, nodes) < draw(*rows, 1) ** 3
     mask.scatter_(-1, draw(*rows, nodes).argmax(-1, keepdim=True), True)

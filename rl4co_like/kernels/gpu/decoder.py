@@ -52,7 +52,6 @@ class GpuDecoder:
             "scalar_count": len(tables.scalar_queries),
             "tanh_clipping": float(tanh_clipping),
             "temperature": float(temperature),
-            "leak": float(tables.leak),
         }
 
     def choose(
@@ -167,8 +166,6 @@ class GpuDecoder:
             origin = torch.where(is_node, anchors, 0)[..., :1].expand_as(by_logits)
             totals["logit_bias"].scatter_add_(1, origin, by_logits.mul_(is_node[..., :1]))
 
-        if self.query_width > self.width:
-            by_attended = torch.where(glimpses > 0, by_attended, by_attended * self.tables.leak)
         by_queries = self._add_attention_gradients(totals, arguments, by_attended)
         if self.query_width > self.width:
             by_queries = torch.cat([by_queries, by_attended], -1)

@@ -63,7 +63,6 @@ def attend(
     normalizers: tl.tensor,
     nodes: tl.tensor,
     row_count: tl.tensor,
-    leak: tl.tensor,
     heads: tl.constexpr,
     width: tl.constexpr,
     head_tile: tl.constexpr,
@@ -110,9 +109,7 @@ def attend(
             anchor_queries, scalar_queries, anchors, scalars, instance, rows, has_row,
             width + channels, has_channel, nodes, query_width, anchor_count, scalar_count,
         )  # fmt: skip
-        store_block(
-            glimpses, rows, has_row, channels, has_channel, width, tl.where(mixed > 0, mixed, mixed * leak)
-        )
+        store_block(glimpses, rows, has_row, channels, has_channel, width, mixed)
 
 
 @kernel

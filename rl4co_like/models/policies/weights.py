@@ -60,7 +60,7 @@ def build_policy(
 
 
 def save_policy(policy: ConstructivePolicy, path: PathLike, env: RL4COEnvBase | None = None) -> None:
-    """Write weights that `load_policy` opens with no other information. `env` is what they were trained on."""
+    """Write weights that `load_policy` opens by themselves. `env` is what they were trained on."""
     header = {"version": FORMAT_VERSION, "policy": describe_policy(policy, env)}
     tensors = {
         name: tensor.detach().cpu().contiguous().clone() for name, tensor in policy.state_dict().items()
