@@ -1,21 +1,49 @@
 """The encoder's operations: fused on the CPU where the shapes allow, and in plain torch elsewhere."""
 
+import math
+
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import linear, scaled_dot_product_attention
 
 from rl4co_like.kernels.reference import split_heads
 from rl4co_like.kernels.tables import require_shape
 
 _WIDEST_VECTOR = 16
+_FEWEST_DENSE_NUMBERS = 2**16
+"""Below this many inputs, laying out the weights costs more than the kernel saves."""
 
 
-def _kernels_serve(width: int, *tensors: Tensor | None) -> bool:
+def _kernels_serve(width: float, *tensors: Tensor | None) -> bool:
     return (
         width % _WIDEST_VECTOR == 0
         and not torch.compiler.is_compiling()
         and all(tensor is None or (tensor.is_cpu and tensor.dtype == torch.float32) for tensor in tensors)
     )
+
+
+def dense(rows: Tensor, *parameters: Tensor, fused: bool = True) -> Tensor:
+    """`rows [..., in]` through a weight and a bias, and if two more follow, a rectifier and those."""
+    weights, width = parameters[::2], rows.shape[-1]
+    for weight, bias in zip(weights, parameters[1::2], strict=True):
+        require_shape("a layer's weight", weight, (len(bias), width))
+        width = len(bias)
+    # Two vectors of accumulators per row need AVX-512's registers. Elsewhere torch's BLAS does as well.
+    if (
+        fused
+        and len(weights) <= 2
+        and rows.numel() >= _FEWEST_DENSE_NUMBERS
+        and _kernels_serve(math.gcd(rows.shape[-1], *map(len, weights)) / 2, rows, *parameters)
+        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        and not torch.is_autocast_enabled("cpu")
+    ):
+        from rl4co_like.kernels.cpu.dense import DenseLayers
+
+        return DenseLayers.apply(torch.is_grad_enabled(), rows.flatten(0, -2), *parameters).view(
+            *rows.shape[:-1], -1
+        )
+    rows = linear(rows, *parameters[:2])
+    return dense(rows.relu_(), *parameters[2:], fused=False) if len(weights) > 1 else rows
 
 
 def self_attention(

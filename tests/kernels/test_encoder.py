@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rl4co_like.kernels.encoder import instance_norm_of_sum, self_attention
+from rl4co_like.kernels.encoder import dense, instance_norm_of_sum, self_attention
 
 seeds, batches, node_counts = st.integers(0, 2**31), st.integers(1, 3), st.integers(1, 70)
 
@@ -36,3 +36,24 @@ def test_instance_norm(seed, batch, nodes, width, fused):
     first, second, weight, bias = (tensor.double() for tensor in inputs)
     exact = torch.nn.functional.instance_norm((first + second).mT, weight=weight, bias=bias).mT
     assert_same_with_gradients(instance_norm_of_sum(*inputs, fused=fused), exact, inputs)
+
+
+@given(seeds, st.integers(700, 900), st.lists(st.sampled_from([32, 64, 96]), min_size=1, max_size=2))
+def test_dense_layers(seed, count, widths):
+    torch.manual_seed(seed)
+    # Small whole numbers keep the rectifier's inputs exact, so that rounding cannot flip one.
+    rows, parameters = torch.randint(-3, 4, (1, count, 96)).float().requires_grad_(), []
+    exact = rows.double()
+    for width in widths:
+        layer = [
+            torch.randint(-3, 4, shape).float().requires_grad_()
+            for shape in ((width, exact.shape[-1]), (width,))
+        ]
+        exact = (exact.relu() if parameters else exact) @ layer[0].double().T + layer[1]
+        parameters += layer
+    fused = dense(rows, *parameters)
+    if torch.backends.cpu.get_cpu_capability() == "AVX512":
+        assert "DenseLayers" in fused.grad_fn.next_functions[0][0].name()
+    with torch.no_grad():
+        assert torch.equal(dense(rows, *parameters), fused)
+    assert_same_with_gradients(fused, exact, [rows, *parameters])

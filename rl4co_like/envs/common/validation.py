@@ -25,7 +25,8 @@ def require_entry(instances: State, key: str, batch: Sequence[int], shape: Seque
         raise InputError(
             f"{key!r} has shape {list(value.shape)}: no {'instances' if 0 in batch else 'nodes'}"
         )
-    if value.is_floating_point():
+    # A finite sum clears all numbers at once, many times faster than looking at each.
+    if value.is_floating_point() and not value.sum().isfinite():
         refuse_where(~value.isfinite(), len(batch), f"{key!r} is NaN or infinite")
     return value
 

@@ -21,6 +21,7 @@ from numba import cfunc, njit, types
 from numba.extending import models, register_model
 from torch import Tensor
 
+from rl4co_like.kernels.cpu.allocator import keep_freed_memory
 from rl4co_like.kernels.cpu.vectors import LANES, Pointer, at, take_ticket
 
 Job = Any
@@ -126,6 +127,7 @@ class Kernel:
 
     @cached_property
     def compiled(self) -> Any:
+        keep_freed_memory()
         # numba's cache notices changes to the kernel's own file only, so the name covers the others.
         self.function.__qualname__ = f"{self.function.__name__}_{_source_digest()}"
         signature = types.void(self.layout.record)

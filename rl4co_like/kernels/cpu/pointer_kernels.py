@@ -468,7 +468,9 @@ def differentiate_steps(job: Job) -> None:
         instance, first = item // job.parts, item % job.parts * job.part_size
         filled = np.int64(0)
         for start in range(first, min(job.starts, first + job.part_size)):
-            for step in range(job.steps):
+            for place in range(job.steps):
+                # Every other episode goes backwards, so that a tile that spans two joins alike ends.
+                step = job.steps - 1 - place if start % 2 else place
                 row = (step * job.instances + instance) * job.starts + start
                 weighted = job.log_probability_gradient[row] != 0 or (
                     present(job.entropy_gradient) and job.entropy_gradient[row] != 0

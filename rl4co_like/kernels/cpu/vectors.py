@@ -102,6 +102,10 @@ def _offset(builder: Any, pointer: Any, count: Any) -> Any:
     return builder.gep(pointer, [ir.IntType(64)(count) if isinstance(count, int) else count], inbounds=True)
 
 
+def _paired(builder: Any, *tuples: Any) -> Any:
+    return zip(*(cgutils.unpack_tuple(builder, each) for each in tuples), strict=True)
+
+
 def _load(builder: Any, pointer: Any) -> Any:
     return builder.load(builder.bitcast(pointer, _FLOATS.as_pointer()), align=4)
 
@@ -225,10 +229,10 @@ def transpose_square(builder: Any, target: Any, target_stride: Any, source: Any,
         _store(builder, row(target, target_stride, index), value)
 
 
-@_instruction(_block, types.float32)
+@_instruction(_block, vector)
 def fill_block(builder: Any, value: Any) -> Any:
     """`BLOCK` accumulators that start at `value`."""
-    return cgutils.pack_array(builder, [_fill(builder, value)] * BLOCK)
+    return cgutils.pack_array(builder, [value] * BLOCK)
 
 
 @_instruction(types.UniTuple(types.int64, BLOCK), None)
@@ -242,9 +246,7 @@ def add_products(builder: Any, block: Any, pointer: Any, offsets: Any, factor: A
     """`block[i] + pointer[offsets[i]] * factor` for each accumulator."""
     sums = [
         _multiply_add(builder, _fill(builder, builder.load(_offset(builder, pointer, offset))), factor, total)
-        for total, offset in zip(
-            cgutils.unpack_tuple(builder, block), cgutils.unpack_tuple(builder, offsets), strict=True
-        )
+        for total, offset in _paired(builder, block, offsets)
     ]
     return cgutils.pack_array(builder, sums)
 
@@ -257,11 +259,16 @@ def store_block(builder: Any, pointer: Any, block: Any) -> None:
 
 
 @_instruction(types.void, None, None, None)
+def store_rows(builder: Any, pointer: Any, offsets: Any, block: Any) -> None:
+    """Write each accumulator at its offset from `pointer`."""
+    for total, offset in _paired(builder, block, offsets):
+        _store(builder, _offset(builder, pointer, offset), total)
+
+
+@_instruction(types.void, None, None, None)
 def add_block(builder: Any, pointer: Any, offsets: Any, block: Any) -> None:
     """Add each accumulator to the vector at its offset from `pointer`. Offsets may repeat."""
-    for total, offset in zip(
-        cgutils.unpack_tuple(builder, block), cgutils.unpack_tuple(builder, offsets), strict=True
-    ):
+    for total, offset in _paired(builder, block, offsets):
         target = _offset(builder, pointer, offset)
         _store(builder, target, builder.fadd(_load(builder, target), total))
 

@@ -4,10 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from rl4co_like.errors import InputError, require_count, require_known
-from rl4co_like.kernels.encoder import instance_norm_of_sum, self_attention
+from rl4co_like.kernels.encoder import dense, instance_norm_of_sum, self_attention
 
 NORMALIZATIONS = ("batch", "instance", "layer", "none")
-_ROWS_PER_CHUNK = 2048
 
 
 class AddAndNormalize(nn.Module):
@@ -54,15 +53,12 @@ class EncoderLayer(nn.Module):
         fused: bool = True,
     ) -> Tensor:
         """`[B, N, D]` to the same. Each head adds its `edge_scales` times `edges [B, N, N]` to its scores."""
-        attended = self_attention(self.project(hidden), self.heads, edges, edge_scales, fused)
-        hidden = self.after_attention(hidden, self.combine(attended), fused)
-        rows = hidden.flatten(0, 1)
-        if rows.is_cpu and len(rows) > 2 * _ROWS_PER_CHUNK:
-            # The wide activations of a chunk stay in the processor's cache between the two products.
-            update = torch.cat([self._feed_forward(chunk) for chunk in rows.split(_ROWS_PER_CHUNK)])
-        else:
-            update = self._feed_forward(rows)
-        return self.after_feedforward(hidden, update.view_as(hidden), fused)
+        attended = self_attention(
+            _through(hidden, fused, self.project), self.heads, edges, edge_scales, fused
+        )
+        hidden = self.after_attention(hidden, _through(attended, fused, self.combine), fused)
+        return self.after_feedforward(hidden, _through(hidden, fused, self.expand, self.contract), fused)
 
-    def _feed_forward(self, rows: Tensor) -> Tensor:
-        return self.contract(self.expand(rows).relu_())
+
+def _through(hidden: Tensor, fused: bool, *layers: nn.Linear) -> Tensor:
+    return dense(hidden, *(part for layer in layers for part in (layer.weight, layer.bias)), fused=fused)

@@ -1,11 +1,13 @@
 """The attention decoder's weights. It turns node embeddings into the tables that each step reads."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
+from rl4co_like.kernels.encoder import dense
 from rl4co_like.kernels.tables import Tables
 
 
@@ -38,20 +40,23 @@ class PointerTables(nn.Module):
         bound = 1.0 if skip_query else (max(1, anchor_count) * width + scalar_size) ** -0.5
         self.scalar_queries = nn.Parameter(torch.empty(scalar_size, query_width).uniform_(-bound, bound))
 
-    def forward(self, hidden: Tensor) -> Tables:
+    def forward(self, hidden: Tensor, fused: bool = True) -> Tables:
         """Tables for the embeddings `hidden [B, N, D]`."""
+
+        def project(layer: Any, rows: Tensor, fold: Callable[[Tensor], Tensor] = lambda same: same) -> Tensor:
+            bias = layer.weight.new_zeros(layer.out_features) if layer.bias is None else fold(layer.bias)
+            return dense(rows, fold(layer.weight.T).T, bias, fused=fused)
+
         with_no_node = torch.cat([hidden, self.no_node.expand(len(hidden), 1, -1)], 1)
-        anchor_queries = [project(with_no_node) for project in self.anchors]
+        anchor_queries = [project(layer, with_no_node) for layer in self.anchors]
         anchor_queries = anchor_queries or [torch.zeros_like(with_no_node)]
         if self.graph_context is not None:
             anchor_queries[0] = anchor_queries[0] + self.graph_context(hidden.mean(1, keepdim=True))
         return Tables(
             self.heads,
-            keys=linear(hidden, self.fold_keys(self.keys.weight.T).T, self._folded_bias(self.keys)),
-            values=self.values(hidden),
-            logit_keys=linear(
-                hidden, self.fold_logit_keys(self.logit_keys.weight.T).T, self._folded_bias(self.logit_keys)
-            ),
+            keys=project(self.keys, hidden, self.fold_keys),
+            values=project(self.values, hidden),
+            logit_keys=project(self.logit_keys, hidden, self.fold_logit_keys),
             anchor_queries=torch.stack(anchor_queries, 1),
             scalar_queries=self.scalar_queries,
         )
@@ -64,8 +69,3 @@ class PointerTables(nn.Module):
         """Scale `keys [..., D]` for the pointer, and move the glimpse's output projection onto them."""
         folded = keys if self.combine is None else keys @ self.combine.weight
         return folded / math.sqrt(keys.shape[-1])
-
-    def _folded_bias(self, layer: nn.Linear) -> Tensor | None:
-        if layer.bias is None:
-            return None
-        return self.fold_keys(layer.bias) if layer is self.keys else self.fold_logit_keys(layer.bias)

@@ -84,7 +84,7 @@ class AttentionModelPolicy(PointerPolicy):
         return hidden, first
 
     def make_tables(self, hidden: Tensor) -> Tables:
-        return self.pointer(hidden)
+        return self.pointer(hidden, self.fused)
 
     def make_chooser(
         self, td: TensorDict, env: RL4COEnvBase, hidden: Any, starts: int, options: DecodingOptions
@@ -95,7 +95,7 @@ class AttentionModelPolicy(PointerPolicy):
             return super().make_chooser(td, env, hidden, starts, options)
         # Users' modules see one flat row for each start, so each start gets tables of its own.
         embeddings = hidden.repeat(starts, 1, 1)
-        tables = self.pointer(embeddings)
+        tables = self.pointer(embeddings, self.fused)
         return TorchChooser(
             lambda episodes: self._logits_by_own_modules(tables, embeddings, episodes), options
         )

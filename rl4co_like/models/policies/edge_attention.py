@@ -86,7 +86,7 @@ class EdgeAttentionPolicy(PointerPolicy):
         return Encoding(hidden, closeness), first
 
     def make_tables(self, hidden: Encoding) -> Tables:
-        tables = self.pointer(hidden.embeddings)
+        tables = self.pointer(hidden.embeddings, self.fused)
         if hidden.closeness is None:
             return tables
         return tables.replace(
