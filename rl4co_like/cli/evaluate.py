@@ -64,14 +64,19 @@ def run(arguments: Namespace) -> int:
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"--device {arguments.device}: {error}") from error
 
+    unused = set(instances.keys()) - set(env.check_instances(instances)) - {"reference_cost"}
+    if unused:
+        _note(f"{env.name} has no use for {', '.join(sorted(unused))} in {arguments.data}")
+    shown = _in_training_range(instances, env, policy.trained_on)
+
     torch.manual_seed(arguments.seed % 2**64)
     started = time.perf_counter()
     with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
         task = bar.add_task("Evaluating", total=len(instances))
-        _, reward = best_solutions(
+        actions, _ = best_solutions(
             policy,
             env,
-            instances,
+            shown,
             arguments.decode,
             count=arguments.samples,
             num_augment=copies,
@@ -79,7 +84,7 @@ def run(arguments: Namespace) -> int:
             memory_budget=require_count("--memory", arguments.memory) * 2**20,
             progress=lambda done: bar.advance(task, done),
         )
-    costs = -reward.double().cpu()
+    costs = -env.get_reward(instances, actions.cpu()).double()
     record: dict[str, Any] = {"mean_cost": costs.mean().item(), "seconds": time.perf_counter() - started}
     if reference is not None:
         reference = reference.double().flatten()
@@ -93,3 +98,21 @@ def run(arguments: Namespace) -> int:
             f"mean cost {record['mean_cost']:.4f}{gap}"
         )
     return 0
+
+
+def _note(message: str) -> None:
+    print(f"rl4co-like: note: {message}", file=sys.stderr)
+
+
+def _in_training_range(instances: Any, env: Any, trained_on: dict[str, Any] | None) -> Any:
+    """Instances far from the unit square are fitted to it, for a policy that was trained there."""
+    from rl4co_like.models.policies.augmentation import fit_unit_square
+
+    parameters = (trained_on or {}).get("generator_params") or {}
+    if "locs" not in instances or (parameters.get("min_loc", 0), parameters.get("max_loc", 1)) != (0, 1):
+        return instances
+    low, high = instances["locs"].aminmax()
+    if low > -0.5 and high < 1.5 and (high - low > 0.1 or high == low):
+        return instances
+    _note(f"coordinates span {low:g} to {high:g}, so the policy sees them fitted to the unit square")
+    return fit_unit_square(instances, env)

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import torch
 from tensordict import TensorDict
-from torch import Tensor, nn
+from torch import nn
 
 from rl4co_like.envs import get_env
 from rl4co_like.envs.routing.solutions import split_routes
 from rl4co_like.errors import InputError
 from rl4co_like.formats import RoutingInstance
+from rl4co_like.models.policies.augmentation import fit_unit_square
 from rl4co_like.models.policies.evaluation import best_solutions
 from rl4co_like.models.policies.weights import load_policy
 
@@ -40,7 +41,7 @@ def construct(instance: RoutingInstance, policy: Any, seed: int) -> list[int] | 
     episodes = max(_FEWEST_STARTS, _WORK // instance.size**2)
     copies = min(8, episodes // _FEWEST_STARTS)
     starts = min(episodes // copies, instance.size)
-    instances = _as_instances(instance, order)
+    instances = fit_unit_square(_as_instances(instance, order), env)
     actions = best_solutions(policy, env, instances, "multistart", count=starts, num_augment=copies)[0][
         0
     ].tolist()
@@ -51,7 +52,7 @@ def construct(instance: RoutingInstance, policy: Any, seed: int) -> list[int] | 
 
 def _as_instances(instance: RoutingInstance, order: np.ndarray) -> TensorDict:
     """A batch of one, with the nodes in `order`."""
-    points = _fit_unit_square(torch.from_numpy(instance.coordinates[order]))
+    points = torch.from_numpy(instance.coordinates[order])
     entries = {"locs": points}
     if instance.demands is not None:
         # Float64 fractions keep loads exact at any capacity.
@@ -59,10 +60,3 @@ def _as_instances(instance: RoutingInstance, order: np.ndarray) -> TensorDict:
         demand = torch.from_numpy(instance.demands[order[1:]]) / capacity
         entries = {"depot": points[0], "locs": points[1:], "demand": demand, "capacity": capacity}
     return TensorDict(entries).unsqueeze(0)
-
-
-def _fit_unit_square(points: Tensor) -> Tensor:
-    """Centre `points [n, 2]` in the square that policies are trained on. One scale serves both axes."""
-    low, high = points.aminmax(dim=0)
-    side = (high - low).max()
-    return ((points - (low + high) / 2) / (side if side > 0 else 1.0) + 0.5).float()

@@ -119,3 +119,13 @@ def test_a_loaded_policy_for_another_problem_and_an_oversized_file_are_refused(t
         solve(EXAMPLES / "towns60.tsp", policy=load_policy("cvrp"))
     with pytest.raises(InputError, match="6001 nodes"):
         solve(write_instance(tmp_path / "a", [(x, 0) for x in range(6001)]))
+
+
+def test_eval_gives_costs_in_the_files_units(command):
+    points = np.random.default_rng(0).integers(0, 1025, (3, 20, 2)) / 1024
+    points[:, :2] = [[0, 0], [1, 1]]
+    np.savez("unit.npz", locs=points)
+    np.savez("large.npz", locs=points * 1024 + 512, demand=np.ones((3, 20)))
+    unit, large = (command(f"eval {name}.npz --problem tsp --json") for name in ("unit", "large"))
+    assert not unit[2] and "unit square" in large[2] and "no use for demand" in large[2]
+    assert json.loads(large[1])["mean_cost"] == pytest.approx(1024 * json.loads(unit[1])["mean_cost"])

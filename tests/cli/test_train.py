@@ -118,6 +118,9 @@ def test_named_validation_and_test_files(train, command):
         ("ckpt_path=missing.ckpt", "missing.ckpt: no such checkpoint"),
         ("imports=[no_such_module]", "no_such_module"),
         ("seed=-1", "seed"),
+        ("model.leader_weight=abc", "leader_weight"),
+        ("+model.policy_kwargs.temperature=hot", "temperature"),
+        ("trainer.check_val_every_n_epoch=0", "check_val_every_n_epoch"),
         ("seed", "seed"),
         ("--fast", "--fast"),
     ],
@@ -126,3 +129,22 @@ def test_bad_input_gets_one_line_and_status_2(command, line, message):
     status, out, error = command(f"train trainer.max_steps=1 {line}")
     assert (status, out) == (2, "") and message in error and error.count("\n") == 1
     assert not list(Path().iterdir())
+
+
+def test_resuming_and_testing_keep_the_runs_seed_optimiser_and_metrics(train, command):
+    train("experiment=routing/pomo trainer.max_epochs=3 model.test_data_size=4 output_dir=a")
+    config, before = Path("a/config.yaml").read_text(), rows("a")
+    for line, message in (
+        ("ckpt_path=a/last.ckpt model.optimizer_kwargs.lr=0.5", "keeps its model.optimizer_kwargs"),
+        ("ckpt_path=a/last.ckpt seed=12345", "keeps its random streams"),
+        ("ckpt_path=a/last.ckpt trainer.max_epochs=1", "at its limit"),
+        ("train=false test=true output_dir=a", "ckpt_path"),
+    ):
+        status, _, error = command(f"train {line}")
+        assert status == 2 and message in error
+    assert Path("a/config.yaml").read_text() == config and rows("a") == before
+    for _ in range(2):
+        assert command("train ckpt_path=a/last.ckpt train=false test=true")[0] == 0
+    assert len(rows("a")) == len(before) + 2 and rows("a")[-1]["test/reward"] == rows("a")[-2]["test/reward"]
+    assert "Trained for 9 steps" in command("train ckpt_path=a/last.ckpt trainer.max_steps=9")[1]
+    assert yaml.safe_load(Path("a/config.yaml").read_text())["seed"] == yaml.safe_load(config)["seed"]

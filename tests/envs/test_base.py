@@ -167,7 +167,8 @@ def test_a_recipe_is_primitives_and_rebuilds_the_env(name, tmp_path):
 
 
 def test_a_recipe_leaves_objects_out():
-    assert TSPEnv(TSPGenerator(7), seed=2).recipe() == {"name": "tsp", "seed": 2}
+    expected = {"name": "tsp", "generator_params": {"num_loc": 7}, "seed": 2}
+    assert TSPEnv(TSPGenerator(7), seed=2).recipe() == expected
     parameters = {"num_loc": 7, "loc_distribution": lambda a: torch.distributions.Beta(a, a), "a": 2.0}
     assert TSPEnv(generator_params=parameters).recipe()["generator_params"] == {"num_loc": 7}
 

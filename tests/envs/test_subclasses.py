@@ -133,7 +133,7 @@ def test_an_overridden_step_takes_effect(play):
     assert (start["steps"].tolist(), end["steps"].tolist()) == ([0] * 3, [actions.shape[1]] * 3)
 
 
-def test_rules_stay_pure_unless_stepping_is_overridden():
+def test_rules_stay_pure_unless_stepping_or_the_reward_is_overridden():
     class OtherReward(TSPEnv):
         def _get_reward(self, td, actions):
             return 2 * super()._get_reward(td, actions)
@@ -142,4 +142,4 @@ def test_rules_stay_pure_unless_stepping_is_overridden():
         def step(self, td):
             return super().step(td)
 
-    assert [env().has_pure_rules for env in (TSPEnv, OtherReward, OtherStep)] == [True, True, False]
+    assert [env().has_pure_rules for env in (TSPEnv, OtherReward, OtherStep)] == [True, False, False]

@@ -246,6 +246,7 @@ def test_a_users_own_decoder_chooses_the_actions():
             "action 1 is not allowed at step 2",
         ),
         ({"actions": torch.tensor([[0, 1, 9, 2]])}, InvalidSolutionError, "action 9"),
+        ({"actions": torch.tensor([[0, 1, 3, 2, 99]])}, InvalidSolutionError, "99"),
         ({"actions": torch.tensor([[0, 1]])}, InvalidSolutionError, "end before"),
     ],
 )

@@ -32,9 +32,9 @@ def greedy_reward(model, instances):
 def test_losses_match_values_worked_out_by_hand(model_class, arguments, expected, small):
     env = TSPEnv()
     out = {"reward": torch.tensor([-1.0, -2, -3, -6]), "log_likelihood": torch.tensor([-1.0, -2, -3, -4])}
-    loss = model_class(env, policy_kwargs=small, **arguments).calculate_loss(env.reset(batch_size=2), out)[
-        "loss"
-    ]
+    loss = model_class(env, policy_kwargs=small, **arguments).calculate_loss(
+        env.reset(batch_size=2), None, out
+    )["loss"]
     assert loss.item() == pytest.approx(expected)
 
 

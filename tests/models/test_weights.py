@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import warnings
 
 import pytest
 import torch
@@ -123,3 +124,24 @@ def test_truncated_and_pickled_checkpoints_are_refused(tmp_path):
         path.write_bytes(content)
         with pytest.raises(InputError, match="not a readable checkpoint"):
             load_policy(path)
+
+
+def test_a_script_in_rl4cos_style_saves_and_loads(tmp_path, small):
+    from rl4co_like.envs.routing import TSPGenerator
+    from rl4co_like.models.zoo import POMO
+    from rl4co_like.utils.trainer import RL4COTrainer
+
+    for distribution, warns in (("uniform", False), (lambda: torch.distributions.Uniform(0.0, 0.1), True)):
+        env = TSPEnv(TSPGenerator(num_loc=7, loc_distribution=distribution))
+        model = POMO(env, AttentionModelPolicy(env_name=env.name, **small), **TINY)
+        trainer = RL4COTrainer(
+            max_epochs=1, logger=False, default_root_dir=tmp_path, enable_progress_bar=False
+        )
+        trainer.fit(model)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            loaded = POMO.load_from_checkpoint(
+                trainer.checkpoint_callback.best_model_path, weights_only=False
+            )
+        assert loaded.env.generator.num_loc == 7 and trainer.gradient_clip_val == 1
+        assert any("other instances" in str(warning.message) for warning in caught) == warns

@@ -19,7 +19,7 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-from rl4co_like.cli.training.composing import OVERRIDES_KEY
+from rl4co_like.cli.training.resuming import OVERRIDES_KEY
 from rl4co_like.models.algorithms.optimization import budget_spent
 from rl4co_like.models.policies.weights import CHECKPOINT_FILE, POLICY_FILE, save_policy
 

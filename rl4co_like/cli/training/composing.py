@@ -13,16 +13,13 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from rl4co_like.cli.training.resuming import resumable, with_stored_overrides
 from rl4co_like.errors import InputError, describe_unknown
-
-OVERRIDES_KEY = "rl4co_like_overrides"
-"""Where a checkpoint keeps the overrides that a resumed run starts from."""
-_RESUMED_GROUPS = ("env", "model", "experiment", "trainer", "seed")
 
 
 def compose_and_train(arguments: Namespace, config_folder: Path) -> None:
     OmegaConf.register_new_resolver("first_set", lambda value, default: str(value or default), replace=True)
-    words = _with_stored_overrides(arguments.overrides)
+    words = with_stored_overrides(arguments.overrides)
     words += ["--multirun"] * arguments.multirun
     for flag, value in (("--cfg", arguments.cfg), ("--config-dir", arguments.config_dir)):
         words += [flag, value] if value else []
@@ -54,35 +51,8 @@ def _train_job(config: DictConfig) -> None:
     job = HydraConfig.get()
     if job.mode == RunMode.MULTIRUN:
         config.output_dir = job.runtime.output_dir
-    train(config, _resumable(list(job.overrides.task)))
-
-
-def _key(override: str) -> str:
-    return override.lstrip("+~").partition("=")[0]
-
-
-def _resumable(overrides: list[str]) -> list[str]:
-    """Those that define the run itself. None of their groups can name code to import."""
-    return [
-        override
-        for override in overrides
-        if _key(override).partition(".")[0] in _RESUMED_GROUPS and "_target_" not in override
-    ]
-
-
-def _with_stored_overrides(overrides: list[str]) -> list[str]:
-    """Put the overrides of the run that `ckpt_path` resumes before the given ones, which win."""
-    given = {_key(override): override.partition("=")[2].strip("'\"") for override in overrides}
-    if given.get("ckpt_path", "null") == "null":
-        return list(overrides)
-    from rl4co_like.models.policies.weights import read_checkpoint
-
-    checkpoint = read_checkpoint(given["ckpt_path"])
-    stored = _resumable([str(override) for override in checkpoint.get(OVERRIDES_KEY, [])])
-    limits = {"trainer.max_time", "trainer.max_steps", "trainer.max_epochs"}
-    # A new limit of any kind replaces the old ones, which the run has probably reached.
-    replaced = given.keys() | (limits if limits & given.keys() else set())
-    return [override for override in stored if _key(override) not in replaced] + list(overrides)
+    sys.argv[1:] = ["train", *job.overrides.task]
+    train(config, resumable(list(job.overrides.task)))
 
 
 def _one_line(error: Exception) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import signal
 import sys
 import warnings
 from importlib import import_module
@@ -15,15 +16,20 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from omegaconf import DictConfig, OmegaConf
 
 from rl4co_like.cli.training.callbacks import RunFiles
+from rl4co_like.cli.training.resuming import require_fit
 from rl4co_like.envs import get_env
 from rl4co_like.envs.common.base import UnknownArgumentWarning
 from rl4co_like.errors import InputError, require_count, require_known
 from rl4co_like.files import write_atomically
 from rl4co_like.models import POMO, REINFORCE, AttentionModel, RL4COLitModule
-from rl4co_like.models.policies.weights import CHECKPOINT_FILE, POLICY_FILE, read_checkpoint
+from rl4co_like.models.algorithms.trainer import choose_precision
+from rl4co_like.models.policies.weights import CHECKPOINT_FILE, POLICY_FILE
 
 _ALGORITHMS = {"reinforce": REINFORCE, "am": AttentionModel, "pomo": POMO}
 _DEFAULT_EPOCHS = 100
+_WARM_UP_NODES = 2048
+"""Enough for the kernels that only large batches use."""
+_AT_LIMIT = "the run is at its limit already: raise trainer.max_time, max_steps or max_epochs"
 _LIGHTNING_ADVICE = (
     ".*does not have many workers",
     ".*smaller than the logging interval",
@@ -39,43 +45,52 @@ def train(config: DictConfig, overrides: list[str]) -> None:
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     for message in _LIGHTNING_ADVICE:
         warnings.filterwarnings("ignore", message)
+    if not config.train and not (config.test and config.ckpt_path):
+        raise InputError("train=false needs test=true and a ckpt_path to test")
     folder = _settle_folder(config)
     _seed(config)
-    _import_modules(config.imports)
+    # Lightning starts further ranks by running sys.argv again, and they must agree on what was drawn here.
+    sys.argv += [f"seed={config.seed}", f"output_dir='{folder}'"]
+    _import_modules([config.imports] if isinstance(config.imports, str) else config.imports)
     model = _build_model(config)
-    if config.ckpt_path:
-        _require_fit(model, config.ckpt_path)
+    epoch = require_fit(model, config.ckpt_path) if config.ckpt_path else 0
     if config.test:
         model.setup("test")
-    files = RunFiles(folder, overrides)
+    files = RunFiles(folder, [*overrides, f"seed={config.seed}"])
     trainer = _build_trainer(config, files)
     if config.train:
-        model.setup("fit")
-        # A bad optimiser or schedule is refused before the folder is made.
-        model.trainer = trainer
-        model.configure_optimizers()
-        _warm_up(model)
-        if trainer.is_global_zero:
-            with write_atomically(folder / "config.yaml") as stream:
-                stream.write(OmegaConf.to_yaml(config, resolve=True).encode())
-        try:
-            trainer.fit(model, ckpt_path=config.ckpt_path, weights_only=True)
-        except SystemExit as stop:
-            # Lightning turns Ctrl-C into status 1, which here means that no feasible solution was found.
-            if isinstance(stop.__context__, KeyboardInterrupt):
-                raise KeyboardInterrupt from stop
-            raise
-        if not files.steps_taken:
-            raise InputError(
-                "the run is at its limit already: raise trainer.max_time, max_steps or max_epochs"
-            )
-        files.save(trainer, model)
-        if files.validated_step != trainer.global_step and trainer.limit_val_batches:
-            trainer.validate(model, verbose=False)
-        if trainer.is_global_zero:
-            print(f"Trained for {trainer.global_step} steps. The weights are {folder / POLICY_FILE}")
+        if 0 <= (trainer.max_epochs or 0) < epoch:
+            raise InputError(_AT_LIMIT)
+        _fit(config, model, trainer, files)
     if config.test:
         trainer.test(model, ckpt_path=None if config.train else config.ckpt_path, weights_only=True)
+
+
+def _fit(config: DictConfig, model: RL4COLitModule, trainer: Trainer, files: RunFiles) -> None:
+    # Bad files, optimisers and schedules are refused before the folder is made.
+    model.setup("fit")
+    model.trainer = trainer
+    model.configure_optimizers()
+    _warm_up(model, trainer.strategy.root_device)
+    if trainer.is_global_zero:
+        with write_atomically(files.folder / "config.yaml") as stream:
+            stream.write(OmegaConf.to_yaml(config, resolve=True).encode())
+    try:
+        trainer.fit(model, ckpt_path=config.ckpt_path, weights_only=True)
+    except MisconfigurationException as error:
+        raise InputError(f"trainer: {error}") from error
+    except SystemExit as stop:
+        # Lightning exits with status 1 on Ctrl-C and 0 on SIGTERM, which mean other things here.
+        if isinstance(stop.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from stop
+        raise SystemExit(stop.code or 128 + signal.SIGTERM) from stop
+    if not files.steps_taken:
+        raise InputError(_AT_LIMIT)
+    files.save(trainer, model)
+    if files.validated_step != trainer.global_step and trainer.limit_val_batches:
+        trainer.validate(model, verbose=False)
+    if trainer.is_global_zero:
+        print(f"Trained for {trainer.global_step} steps. The weights are {files.folder / POLICY_FILE}")
 
 
 def _settle_folder(config: DictConfig) -> Path:
@@ -130,20 +145,6 @@ def _build_model(config: DictConfig) -> RL4COLitModule:
     return _ALGORITHMS[algorithm](env, **arguments)
 
 
-def _require_fit(model: RL4COLitModule, path: str) -> None:
-    checkpoint = read_checkpoint(path)
-    try:
-        model.on_load_checkpoint(checkpoint)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    ours, theirs = (
-        {name: value.shape for name, value in state.items()}
-        for state in (model.state_dict(), checkpoint["state_dict"])
-    )
-    if different := sorted({name for name, _ in ours.items() ^ theirs.items()}):
-        raise InputError(f"{path}: the checkpoint is of another model: {different[0]} differs")
-
-
 def _build_trainer(config: DictConfig, files: RunFiles) -> Trainer:
     options = _plain(config.trainer)
     if not isinstance(options["max_time"], dict | None) and not re.fullmatch(
@@ -156,8 +157,9 @@ def _build_trainer(config: DictConfig, files: RunFiles) -> Trainer:
         is_limited = options["max_time"] is not None or options["max_steps"] != -1
         options["max_epochs"] = -1 if is_limited else _DEFAULT_EPOCHS
     if options["precision"] == "auto":
-        on_gpu = options["accelerator"] in ("auto", "gpu", "cuda") and torch.cuda.is_available()
-        options["precision"] = "bf16-mixed" if on_gpu and torch.cuda.is_bf16_supported() else "32-true"
+        options["precision"] = choose_precision(options["accelerator"])
+    for name in ("check_val_every_n_epoch", "accumulate_grad_batches"):
+        require_count(f"trainer.{name}", 1 if options[name] is None else options[name])
     loggers, callbacks = (
         [instantiate(each) for each in (config.get(group) or {}).values()]
         for group in ("logger", "callbacks")
@@ -170,11 +172,12 @@ def _build_trainer(config: DictConfig, files: RunFiles) -> Trainer:
         raise InputError(f"trainer: {error}") from error
 
 
-def _warm_up(model: RL4COLitModule) -> None:
+def _warm_up(model: RL4COLitModule, device: torch.device) -> None:
     """Compile or load the kernels before the clock of `max_time` starts, changing no weight."""
-    with torch.random.fork_rng(devices=[]):
-        td = model.env.reset(model.env.generate(2, seed=0))
-        likelihood = model.policy.eval()(td, model.env, phase="val")["log_likelihood"]
-        if likelihood.requires_grad:
-            likelihood.sum().backward()
+    env = model.env
+    nodes = env.reset(env.generate(1, seed=0))["action_mask"].shape[-1]
+    td = env.reset(env.generate(2 + _WARM_UP_NODES // nodes, seed=0).to(device))
+    likelihood = model.policy.to(device).eval()(td, env, decode_type="greedy")["log_likelihood"]
+    if likelihood.requires_grad:
+        likelihood.sum().backward()
     model.policy.train().zero_grad()

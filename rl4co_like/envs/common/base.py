@@ -22,7 +22,7 @@ from rl4co_like.envs.common.dataset_files import (
     split_names,
 )
 from rl4co_like.envs.common.features import Features, InferredFeatures, State
-from rl4co_like.envs.common.generator import keyword_names
+from rl4co_like.envs.common.generator import Generator, keyword_names
 from rl4co_like.envs.common.specs import SIGNALS, declare_specs
 from rl4co_like.envs.common.stream import RandomStream
 from rl4co_like.envs.common.tensors import BatchSize, as_batch_size
@@ -449,7 +449,17 @@ class RL4COEnvBase(EnvBase, metaclass=_FinishConstruction):
     def recipe(self) -> dict[str, Any]:
         """Primitives from which `get_env(**recipe)` rebuilds this env, on the CPU. Objects are left out."""
         skipped = ("name", "device", *self._unknown_keywords)
-        recipe = recipes.keep_primitives({k: v for k, v in self._arguments.items() if k not in skipped})
+        arguments = {key: value for key, value in self._arguments.items() if key not in skipped}
+        own_class = getattr(self, "generator_class", None)
+        is_own = own_class is type(self.generator) and isinstance(self.generator, Generator)
+        is_own = is_own and not arguments.get("generator_params")
+        if (
+            is_own
+            and any(self.generator.call)
+            and recipes.accepts(type(self), "generator_params", named=True)
+        ):
+            arguments["generator_params"] = recipes.name_arguments(type(self.generator), *self.generator.call)
+        recipe = recipes.keep_primitives(arguments)
         for keyword in getattr(self.generator, "callable_arguments", ()):
             (recipe.get("generator_params") or {}).pop(keyword, None)
         if recipes.accepts(type(self), "seed"):

@@ -57,7 +57,7 @@ class Features:
     def scalars(self, state: State) -> Tensor:
         """Features of the state, `[*B, scalar_size]`."""
         mask = state["action_mask"]
-        return torch.empty(*mask.shape[:-1], 0, device=mask.device)
+        return mask.new_empty((*mask.shape[:-1], 0), dtype=torch.float32)
 
 
 class InferredFeatures(Features):

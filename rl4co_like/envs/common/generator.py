@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from tensordict import TensorDict
@@ -17,6 +17,14 @@ class Generator:
 
     callable_arguments: tuple[str, ...] = ()
     """Keywords that only a callable distribution reads, and which mean nothing without it."""
+
+    call: tuple[tuple[Any, ...], dict[str, Any]]
+    """What the constructor was given, for an env's recipe."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        generator = super().__new__(cls)
+        generator.call = (args, kwargs)
+        return generator
 
     def __init__(self, **kwargs: Any) -> None:
         self.kwargs = kwargs

@@ -16,10 +16,11 @@ def name_arguments(env_class: type, args: tuple[Any, ...], kwargs: Mapping[str, 
     return {**dict(zip(names, args, strict=False)), **kwargs}
 
 
-def accepts(env_class: type, keyword: str) -> bool:
-    """Whether the class's constructor takes this keyword."""
+def accepts(env_class: type, keyword: str, named: bool = False) -> bool:
+    """Whether the class's constructor takes this keyword. Unless `named`, `**kwargs` counts."""
     parameters = _parameters(env_class)
-    return keyword in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return keyword in parameters or (takes_any and not named)
 
 
 def keep_primitives(entries: Mapping[Any, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from rl4co_like.errors import InputError
-from rl4co_like.kernels.cpu.launch import Kernel, round_up
+from rl4co_like.kernels.cpu.launch import Kernel, PreparedJob, round_up
 from rl4co_like.kernels.cpu.pointer_kernels import (
     BAD_ANCHOR,
     EMPTY_MASK,
@@ -31,6 +31,7 @@ class CpuDecoder:
 
     def __init__(self, tables: Tables, tanh_clipping: float, temperature: float) -> None:
         self.tables = tables
+        self._step_rows: tuple[int, int] | None = None
         self.instances, self.nodes, width = tables.keys.shape
         self.head_width = width // tables.heads
         self.padded = {"edge_scales": tables.keys.new_zeros(tables.heads)} | {
@@ -78,17 +79,15 @@ class CpuDecoder:
         size = round_up(max(1, math.ceil(starts / wanted)))
         return math.ceil(starts / size), size
 
-    def _launch(self, kernel: Kernel, queries: Queries, split: tuple[int, int], **arguments: Any) -> None:
-        fault = kernel(
-            self.instances * split[0],
-            self.scratch_size,
+    def _prepare(self, kernel: Kernel, starts: int, split: tuple[int, int]) -> PreparedJob:
+        sizes = {"starts": starts, "parts": split[0], "part_size": split[1]}
+        return PreparedJob(kernel, self.instances * split[0], self.scratch_size, **sizes, **self.arguments)
+
+    def _launch(self, job: PreparedJob, queries: Queries, **arguments: Any) -> None:
+        fault = job(
             anchors=queries.anchors.contiguous(),
-            scalars=queries.scalars.float().contiguous(),
+            scalars=queries.scalars.float().contiguous() if queries.scalars.numel() else None,
             mask=queries.mask.contiguous(),
-            starts=queries.mask.shape[-2],
-            parts=split[0],
-            part_size=split[1],
-            **self.arguments,
             **arguments,
         )
         if fault:
@@ -106,13 +105,14 @@ class CpuDecoder:
         for name, tensor in (("uniform", uniform), ("action", action)):
             if tensor is not None:
                 require_shape(name, tensor, rows)
-        like = self.padded["keys"]
-        chosen = like.new_empty(rows, dtype=torch.int64) if action is None else action.contiguous()
-        choice = Choice(chosen, like.new_empty(rows), like.new_empty(rows))
+        if rows != self._step_rows:
+            self._step_job = self._prepare(choose_actions, rows[1], self._split(rows[1], items_per_thread=4))
+            self._step_rows, self._like = rows, self.padded["keys"].new_empty(rows)
+        chosen = torch.empty_like(self._like, dtype=torch.int64) if action is None else action.contiguous()
+        choice = Choice(chosen, torch.empty_like(self._like), torch.empty_like(self._like))
         self._launch(
-            choose_actions,
+            self._step_job,
             queries,
-            self._split(rows[1], items_per_thread=4),
             uniform=uniform,
             actions=chosen,
             actions_given=action is not None,
@@ -143,9 +143,8 @@ class CpuDecoder:
             if name != "edges"
         }
         self._launch(
-            differentiate_steps,
+            self._prepare(differentiate_steps, rows[-1], split),
             queries,
-            split,
             steps=rows[0],
             actions=action.contiguous(),
             log_probability_gradient=by_log_probability.contiguous(),

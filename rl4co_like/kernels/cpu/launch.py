@@ -21,6 +21,7 @@ from numba import cfunc, njit, types
 from numba.extending import models, register_model
 from torch import Tensor
 
+from rl4co_like.kernels import IMPORTING_PROCESS
 from rl4co_like.kernels.cpu.allocator import keep_freed_memory
 from rl4co_like.kernels.cpu.vectors import LANES, Pointer, at, take_ticket
 
@@ -32,16 +33,6 @@ routine = njit(_nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfun
 _POINTERS = {torch.float32: types.float32, torch.int64: types.int64, torch.bool: types.uint8}
 _NUMBERS = {int: (types.int64, ctypes.c_int64), float: (types.float64, ctypes.c_double)}
 _NEXT_ITEM, _NEXT_THREAD, _FAULT = range(3)
-_forked = False
-
-
-def _note_fork() -> None:
-    global _forked
-    _forked = True
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
 
 
 @cache
@@ -135,30 +126,48 @@ class Kernel:
 
     def __call__(self, items: int, scratch_size: int, **arguments: Tensor | float | None) -> int:
         """Run `items` work items, and return the fault that one reported, or 0. Absent tensors are null."""
-        job = self.layout.structure(items=items, scratch_size=scratch_size)
-        for name, value in arguments.items():
-            if isinstance(value, Tensor):
-                if value.dtype != self.layout.fields[name] or not value.is_cpu or not value.is_contiguous():
-                    raise ValueError(f"{name} must be a contiguous CPU tensor of {self.layout.fields[name]}")
-                value = value.data_ptr()
-            setattr(job, name, value)
-        threads = max(1, min(items, torch.get_num_threads()))
-        scratch = torch.empty(threads * scratch_size, dtype=torch.float32, device="cpu")
-        counters = (ctypes.c_int64 * 3)()
-        job.scratch, job.counters = scratch.data_ptr(), ctypes.addressof(counters)
-        self._run(ctypes.addressof(job), threads)
-        return counters[_FAULT]
+        return PreparedJob(self, items, scratch_size, **arguments)()
 
     @cached_property
     def _run_here(self) -> Callable[[int], None]:
         return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.compiled.address)
 
-    def _run(self, job: int, threads: int) -> None:
+    def run(self, job: int, threads: int) -> None:
         if threads == 1:
             self._run_here(job)
         # OpenMP's threads do not survive a fork, and the child would wait for them for ever.
-        elif not _forked and (parallel := _openmp_parallel()) is not None:
+        elif os.getpid() == IMPORTING_PROCESS and (parallel := _openmp_parallel()) is not None:
             parallel(self.compiled.address, job, threads, 0)
         else:
             with ThreadPoolExecutor(threads) as pool:
                 list(pool.map(self._run_here, [job] * threads))
+
+
+class PreparedJob:
+    """A job that is run many times with few changes. The caller keeps its tensors alive."""
+
+    def __init__(
+        self, kernel: Kernel, items: int, scratch_size: int, **arguments: Tensor | float | None
+    ) -> None:
+        self.kernel, self.threads = kernel, max(1, min(items, torch.get_num_threads()))
+        self.scratch = torch.empty(self.threads * scratch_size, dtype=torch.float32, device="cpu")
+        self.counters = (ctypes.c_int64 * 3)()
+        self.job = kernel.layout.structure(
+            items=items, scratch_size=scratch_size, counters=ctypes.addressof(self.counters)
+        )
+        self._set(arguments | {"scratch": self.scratch})
+
+    def __call__(self, **changes: Tensor | float | None) -> int:
+        self._set(changes)
+        self.counters[:] = (0, 0, 0)
+        self.kernel.run(ctypes.addressof(self.job), self.threads)
+        return self.counters[_FAULT]
+
+    def _set(self, arguments: dict[str, Tensor | float | None]) -> None:
+        job, fields = self.job, self.kernel.layout.fields
+        for name, value in arguments.items():
+            if isinstance(value, Tensor):
+                if value.dtype != fields[name] or not value.is_cpu or not value.is_contiguous():
+                    raise ValueError(f"{name} must be a contiguous CPU tensor of {fields[name]}")
+                value = value.data_ptr()
+            setattr(job, name, value)

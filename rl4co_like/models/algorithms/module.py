@@ -91,6 +91,7 @@ class RL4COLitModule(LightningModule):
             lr_scheduler_kwargs = {"milestones": [80, 95], "gamma": 0.1}
         self.lr_scheduler, self.lr_scheduler_kwargs = lr_scheduler, lr_scheduler_kwargs or {}
         self.lr_scheduler_interval = "step" if lr_scheduler == BUDGET_SCHEDULE else lr_scheduler_interval
+        require_known("lr_scheduler_interval", lr_scheduler_interval, ("epoch", "step"))
         self.lr_scheduler_monitor = lr_scheduler_monitor
         self.shuffle_train_dataloader = shuffle_train_dataloader
         self.dataloader_num_workers, self.log_on_step = dataloader_num_workers, log_on_step
@@ -125,6 +126,8 @@ class RL4COLitModule(LightningModule):
 
     def training_step(self, batch: TensorDict, batch_idx: int) -> dict[str, Any]:
         out = self.shared_step(batch, batch_idx, "train")
+        if not out["loss"].requires_grad:
+            raise InputError("there is nothing to learn: no step has a choice, or no weight is trainable")
         if not out["loss"].isfinite():
             raise FloatingPointError(f"the loss is {out['loss'].item()} at step {self.global_step}")
         return out
@@ -177,6 +180,14 @@ class RL4COLitModule(LightningModule):
         """Read the files now, so that a bad one stops the run before it has cost anything."""
         for phase in ("test",) if stage == "test" else ("val",):
             self._dataset(phase)
+
+    @property
+    def val_dataset(self) -> Any:
+        return self._dataset("val")
+
+    @property
+    def test_dataset(self) -> Any:
+        return self._dataset("test")
 
     def train_dataloader(self) -> Any:
         if self.env.train_file is not None:
@@ -245,6 +256,7 @@ class RL4COLitModule(LightningModule):
         checkpoint[weights.HEADER_KEY] = {
             "version": weights.FORMAT_VERSION,
             "env": self.env.recipe(),
+            "instance_digest": _digest_instances(self.env),
             "policy": weights.describe_policy(policy, self.env)
             if isinstance(policy, ConstructivePolicy)
             else None,
@@ -278,9 +290,13 @@ class RL4COLitModule(LightningModule):
         map_location: str | torch.device | None = None,
         strict: bool = True,
         load_baseline: bool = True,
+        weights_only: bool | None = True,
         **kwargs: Any,
     ) -> Self:
-        """Rebuild the env, the policy and the module. `kwargs` replace stored arguments, or give objects."""
+        """Rebuild the env, the policy and the module. `kwargs` replace stored arguments, or give objects.
+
+        No value of `weights_only` makes it unpickle objects.
+        """
         checkpoint = weights.read_checkpoint(checkpoint_path)
         header = checkpoint[weights.HEADER_KEY]
         objects = header["objects"] + ["policy"] * (header["policy"] is None)
@@ -288,8 +304,17 @@ class RL4COLitModule(LightningModule):
             raise InputError(
                 f"{checkpoint_path}: the model was built with objects: pass {', '.join(missing)} again"
             )
-        env = kwargs.pop("env", None) or get_env(**header["env"])
-        policy = kwargs.pop("policy", None) or weights.build_policy(header["policy"], env)
+        env, policy = kwargs.pop("env", None), kwargs.pop("policy", None)
+        if env is None:
+            env = get_env(**header["env"])
+            if header["instance_digest"] not in (None, _digest_instances(env)):
+                message = (
+                    "the env was built with objects, and without them it draws other instances: pass env"
+                )
+                warnings.warn(f"{checkpoint_path}: {message}", stacklevel=2)
+        if policy is None:
+            own = {name: kwargs.pop(name) for name in header["policy"]["objects"] if name in kwargs}
+            policy = weights.build_policy(header["policy"], env, **own)
         module = cls(env, policy, **header["arguments"] | kwargs)
         module.on_load_checkpoint(checkpoint)
         tensors = checkpoint["state_dict"]
@@ -297,3 +322,11 @@ class RL4COLitModule(LightningModule):
             tensors = {name: value for name, value in tensors.items() if not name.startswith("baseline.")}
         module.load_state_dict(tensors, strict=strict and load_baseline)
         return module if map_location is None else module.to(map_location)
+
+
+def _digest_instances(env: RL4COEnvBase) -> str | None:
+    """Tells whether two envs draw alike. It is coarse, so that another machine's rounding leaves it alone."""
+    if env.generator is None or env.device.type != "cpu":
+        return None
+    entries = sorted(env.generate(2, seed=0).items())
+    return " ".join(f"{list(v.shape)} {v.double().mean():.3g}" for _, v in entries if isinstance(v, Tensor))

@@ -1,6 +1,7 @@
 """POMO (Kwon et al., 2020): an episode from every start, each measured against their mean."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any, ClassVar
 
 import torch
@@ -52,7 +53,7 @@ class POMO(REINFORCE):
         require_augmentation(self.num_augment, augment_fn)
         self.first_aug_identity, self.feats = first_aug_identity, feats
         self.num_starts = None if num_starts is None else require_count("num_starts", num_starts, minimum=2)
-        if not leader_weight >= 1:
+        if not (isinstance(leader_weight, Real) and leader_weight >= 1):
             raise InputError(f"leader_weight must be at least 1, not {leader_weight}")
         self.leader_weight = leader_weight
 
@@ -67,7 +68,7 @@ class POMO(REINFORCE):
             augmented, self.env, phase, decode_type=decode_type, multistart=True, num_starts=self.num_starts
         )
         if phase == "train":
-            out |= self.calculate_loss(td, out)
+            out = self.calculate_loss(td, batch, out)
 
         reward = out["reward"].view(-1, copies, len(td))  # [S, A, B]
         out |= {"reward": reward.mean((0, 1)), "max_reward": reward[:, 0].amax(0)}

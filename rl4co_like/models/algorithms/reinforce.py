@@ -41,16 +41,28 @@ class REINFORCE(RL4COLitModule):
         td = self.env.reset(batch)
         out = self.policy(td, self.env, phase=phase, select_best=phase != "train")
         if phase == "train":
-            out |= self.calculate_loss(td, out)
+            out = self.calculate_loss(td, batch, out)
         return {"loss": out.get("loss"), **self.log_metrics(out, phase, dataloader_idx)}
 
-    def calculate_loss(self, td: TensorDict, out: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """The `loss` of the policy's output on the reset state `td [B]`, and the baseline's `bl_val`."""
-        reward = from_flat(out["reward"], len(td))  # [B, S]
-        log_likelihood = from_flat(out["log_likelihood"], len(td))
+    def calculate_loss(
+        self,
+        td: TensorDict,
+        batch: TensorDict,
+        policy_out: dict[str, Tensor],
+        reward: Tensor | None = None,
+        log_likelihood: Tensor | None = None,
+    ) -> dict[str, Tensor]:
+        """`policy_out` for the reset state `td [B]`, with its `loss` and the baseline's `bl_val`.
+
+        `reward` and `log_likelihood`, `[B]` or `[B, S]`, take the place of the policy's own.
+        """
+        reward, log_likelihood = (
+            from_flat(policy_out[key], len(td)) if given is None else given.reshape(len(td), -1)
+            for key, given in (("reward", reward), ("log_likelihood", log_likelihood))
+        )
         value = self.baseline(td, reward, self.env)
         advantage = self.shape_advantage(reward - value)
-        return {"loss": -(advantage * log_likelihood).mean(), "bl_val": value}
+        return policy_out | {"loss": -(advantage * log_likelihood).mean(), "bl_val": value}
 
     def shape_advantage(self, advantage: Tensor) -> Tensor:
         """The weight of each episode, `[B, S]`."""

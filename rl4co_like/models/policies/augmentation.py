@@ -69,3 +69,14 @@ def _random_turns(count: int) -> Tensor:
     mirror = torch.randint(2, (count,)) * 2 - 1
     cosine, sine = angle.cos(), angle.sin()
     return torch.stack([cosine, -sine, mirror * sine, mirror * cosine], -1).view(count, 2, 2)
+
+
+def fit_unit_square(td: TensorDict, env: RL4COEnvBase) -> TensorDict:
+    """Instances `[B]`, each centred in the unit square and filling it. One scale serves both axes."""
+    keys = [key for key in env.features.coordinate_keys if key in td]
+    points = torch.cat([td[key].reshape(len(td), -1, 2) for key in keys], 1).double()
+    low, high = points.aminmax(dim=1, keepdim=True)
+    side = (high - low).amax(-1, keepdim=True)
+    fitted = ((points - (low + high) / 2) / torch.where(side > 0, side, 1.0) + 0.5).float()
+    parts = fitted.split([td[key][0].numel() // 2 for key in keys], 1)
+    return td.copy().update({key: part.reshape(td[key].shape) for key, part in zip(keys, parts, strict=True)})

@@ -24,6 +24,8 @@ class ConstructivePolicy(nn.Module):
     """Every subclass by its name. Stored weights name one of these, never an import path."""
     arguments: dict[str, Any]
     """What the constructor was given."""
+    trained_on: dict[str, Any] | None = None
+    """For loaded weights, the recipe of the env that they were trained on."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -137,13 +139,16 @@ class ConstructivePolicy(nn.Module):
                 "the policy's probabilities are NaN: check its weights and the instances"
             )
 
-        log_probability = choices.log_probability
-        rows = {
-            "log_likelihood": log_probability.sum(0)
-            if return_sum_log_likelihood
-            else log_probability.movedim(0, -1)
-        }
-        taken = choices.action.movedim(0, -1).contiguous()
+        taken, log_probability = (
+            choices.action.movedim(0, -1).contiguous(),
+            choices.log_probability.movedim(0, -1),
+        )
+        if given is not None:
+            # What follows the end of all episodes is the checker's to judge, and counts as padding.
+            surplus = given[..., taken.shape[-1] :]
+            taken = torch.cat([taken, surplus], -1)
+            log_probability = nn.functional.pad(log_probability, (0, surplus.shape[-1]))
+        rows = {"log_likelihood": log_probability.sum(-1) if return_sum_log_likelihood else log_probability}
         if calc_reward or options.select_best:
             rows["reward"] = episodes.reward(taken)
         if return_actions:

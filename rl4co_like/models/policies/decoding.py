@@ -41,7 +41,7 @@ def _decode_stepwise(
     """The plain loop, from `step` on. It checks everything at every step."""
     done = episodes.done
     steps: list[Choice] = []
-    while not episodes.done.all():
+    while not episodes.all_done():
         if step >= max_steps:
             raise InputError(f"an episode is not done after max_steps={max_steps} steps")
         if actions is not None and step >= actions.shape[-1]:

@@ -39,6 +39,9 @@ class Episodes(ABC):
     def mask(self) -> Tensor:
         """`[B, S, N]`, with exactly one legal action in a finished row."""
 
+    def all_done(self) -> bool:
+        return bool(self.done.all())
+
     @abstractmethod
     def queries(self, features: Features) -> Queries: ...
 
@@ -70,6 +73,9 @@ class PureEpisodes(Episodes):
     @property
     def mask(self) -> Tensor:
         return self.state["action_mask"]
+
+    def all_done(self) -> bool:
+        return bool(self.state["done"].all())
 
     def queries(self, features: Features) -> Queries:
         return read_queries(features, self.state)

@@ -88,7 +88,7 @@ def best_solutions(
             best = torch.cat([reward for _, reward in pieces]).view(num_augment, -1).argmax(0)
             solutions.append(actions[best, torch.arange(len(td), device=device)])
             rewards.append(env.get_reward(td, solutions[-1]))
-            if progress is not None:
+            if callable(progress):
                 progress(len(td))
     return _join(env, solutions), torch.cat(rewards)
 
@@ -141,7 +141,7 @@ def evaluate_policy(
     require_known("evaluation method", method, _METHODS)
     decode, augment_fn = _METHODS[method]
     if decode == "sampling":
-        options["temperature"] = softmax_temp
+        options.setdefault("temperature", softmax_temp)
     if augment_fn is not None:
         options |= {"num_augment": num_augment, "augment_fn": augment_fn}
     instances = dataset if isinstance(dataset, TensorDict) else dataset[:]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any
 
 import torch
@@ -39,6 +40,9 @@ class DecodingOptions:
 
     def __post_init__(self) -> None:
         require_known("decode_type", self.decode_type, DECODE_TYPES)
+        for name in ("temperature", "top_p", "tanh_clipping"):
+            if not isinstance(getattr(self, name), Real):
+                raise InputError(f"{name} must be a number, not {getattr(self, name)!r}")
         if not 0 < self.temperature < math.inf:
             raise InputError(f"temperature must be above 0, not {self.temperature}")
         if not 0 <= self.top_p <= 1:

@@ -25,7 +25,7 @@ CHECKPOINT_FILE = "last.ckpt"
 
 
 def describe_policy(policy: ConstructivePolicy, env: RL4COEnvBase | None = None) -> dict[str, Any]:
-    """Primitives from which `build_policy` makes the same architecture for `env`, by default its own."""
+    """Primitives from which `build_policy` makes the same architecture for `env`."""
     given = {name: value for name, value in policy.arguments.items() if name not in ("env", "env_name")}
     arguments = keep_primitives(given)
     return {
@@ -33,7 +33,7 @@ def describe_policy(policy: ConstructivePolicy, env: RL4COEnvBase | None = None)
         "arguments": arguments,
         "objects": sorted(given.keys() - arguments.keys()),
         "env_name": policy.env_name,
-        "env": None if env is None else env.recipe(),
+        "env": policy.trained_on if env is None else env.recipe(),
     }
 
 
@@ -56,7 +56,9 @@ def build_policy(
     problem = {"env": env} if env is not None and env.name == name else {"env_name": name}
     # Drawing weights that are about to be replaced must not disturb the caller's random numbers.
     with torch.random.fork_rng(devices=[]):
-        return ConstructivePolicy.classes[recipe["class"]](**problem, **recipe["arguments"] | objects)
+        policy = ConstructivePolicy.classes[recipe["class"]](**problem, **recipe["arguments"] | objects)
+    policy.trained_on = trained_on
+    return policy
 
 
 def save_policy(policy: ConstructivePolicy, path: PathLike, env: RL4COEnvBase | None = None) -> None:
