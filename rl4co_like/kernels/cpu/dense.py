@@ -32,10 +32,11 @@ class DenseLayers(torch.autograd.Function):
             "hidden_stride": stride,
             "output_width": output_width,
         }
-        layers = {}
+        layers: dict[str, Any] = {}
         for name, weight, bias in zip(context.names, weights, parameters[1::2], strict=True):
             layers |= {f"{name}_panels": _panels(weight.T), f"{name}_bias": bias.contiguous()}
-        source, hidden = None, rows
+        source: Tensor | None = None
+        hidden: Tensor | None = rows
         if len(weights) == 2:
             source, hidden = rows, rows.new_empty(len(rows), stride) if keeps_hidden else None
         output = rows.new_empty(len(rows), output_width)

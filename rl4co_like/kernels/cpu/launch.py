@@ -159,7 +159,7 @@ class PreparedJob:
 
     def __call__(self, **changes: Tensor | float | None) -> int:
         self._set(changes)
-        self.counters[:] = (0, 0, 0)
+        self.counters[:] = [0, 0, 0]
         self.kernel.run(ctypes.addressof(self.job), self.threads)
         return self.counters[_FAULT]
 

@@ -1,7 +1,6 @@
 """POMO (Kwon et al., 2020): an episode from every start, each measured against their mean."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import Any, ClassVar
 
 import torch
@@ -53,9 +52,9 @@ class POMO(REINFORCE):
         require_augmentation(self.num_augment, augment_fn)
         self.first_aug_identity, self.feats = first_aug_identity, feats
         self.num_starts = None if num_starts is None else require_count("num_starts", num_starts, minimum=2)
-        if not (isinstance(leader_weight, Real) and leader_weight >= 1):
+        if not (isinstance(leader_weight, int | float) and leader_weight >= 1):
             raise InputError(f"leader_weight must be at least 1, not {leader_weight}")
-        self.leader_weight = leader_weight
+        self.leader_weight: float = leader_weight
 
     def shared_step(
         self, batch: TensorDict, batch_idx: int, phase: str, dataloader_idx: int = 0
