@@ -19,8 +19,8 @@ DISTANCE_DIGITS = 9
 LARGEST_SUM = 2**61  # PyVRP adds loads and costs in int64, unchecked
 LARGEST_COARSE_LOAD = LARGEST_SUM // 10 ** (DISTANCE_DIGITS + 1)  # leaves room for the highest penalty
 # The first price of overloading by the largest demand, in longest edges, and the iterations between its
-# updates. Both were chosen on CVRPLIB X instances, in runs of about a second.
-PENALTY_START = 5.0
+# updates. Both were chosen on generated instances of 100 to 250 customers, in runs of a second.
+PENALTY_START = 1.0
 PENALTY_PERIOD = 100
 
 

@@ -1,4 +1,6 @@
 import csv
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -148,3 +150,27 @@ def test_resuming_and_testing_keep_the_runs_seed_optimiser_and_metrics(train, co
     assert len(rows("a")) == len(before) + 2 and rows("a")[-1]["test/reward"] == rows("a")[-2]["test/reward"]
     assert "Trained for 9 steps" in command("train ckpt_path=a/last.ckpt trainer.max_steps=9")[1]
     assert yaml.safe_load(Path("a/config.yaml").read_text())["seed"] == yaml.safe_load(config)["seed"]
+
+
+def test_two_processes_train_one_run(tmp_path):
+    line = "train env.generator_params.num_loc=8 model.train_data_size=32 model.val_data_size=8 output_dir=a "
+    line += "trainer.accelerator=cpu trainer.devices=2 trainer.max_epochs=2"
+    command = [sys.executable, "-m", "rl4co_like", *line.split()]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("Trained for 4 steps") == 1 and load_policy(tmp_path / "a").env_name == "tsp"
+
+
+def test_a_users_env_trains_from_its_own_module_and_config(command):
+    Path("longest_tour.py").write_text(
+        "from rl4co_like.envs import TSPEnv\n"
+        "class LongestTourEnv(TSPEnv):\n"
+        "    name = 'longest_tour'\n"
+        "    def _get_reward(self, td, actions):\n"
+        "        return -super()._get_reward(td, actions)\n"
+    )
+    Path("own/env").mkdir(parents=True)
+    Path("own/env/longest.yaml").write_text("name: longest_tour\ngenerator_params: {num_loc: 6}")
+    line = "train --config-dir own env=longest imports=[longest_tour] trainer.max_steps=2 output_dir=a"
+    assert command(line)[0] == 0
+    assert float(rows("a")[-1]["val/reward"]) > 0 and load_policy("a").env_name == "longest_tour"

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import torch
 from scipy.stats import ttest_rel
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from rl4co_like.envs import RL4COEnvBase
 from rl4co_like.errors import InputError, require_count, require_known
 from rl4co_like.models.algorithms.batches import derive_seed
-from rl4co_like.models.policies.evaluation import best_solutions
+from rl4co_like.models.policies.evaluation import best_solutions, evaluating
 
 
 class Baseline(nn.Module):
@@ -77,15 +77,12 @@ class RolloutBaseline(Baseline):
         self.replacements = nn.Buffer(torch.tensor(0))
 
     def attach(self, policy: nn.Module) -> None:
-        self.policy = copy.deepcopy(policy).requires_grad_(False).eval()
+        self.policy = copy.deepcopy(policy).requires_grad_(False)
 
-    def train(self, mode: bool = True) -> Self:
-        # Batch norm in training mode would keep changing the frozen copy.
-        return super().train(False)
-
-    @torch.no_grad()
     def forward(self, td: TensorDict, reward: Tensor, env: RL4COEnvBase) -> Tensor:
-        return self.policy(td, env, decode_type="greedy")["reward"][:, None]
+        # Batch norm in training mode would keep changing the frozen copy.
+        with evaluating(self.policy):
+            return self.policy(td, env, decode_type="greedy")["reward"][:, None]
 
     def end_epoch(self, policy: nn.Module, env: RL4COEnvBase, dataset_size: int) -> None:
         instances = env.generate(dataset_size, seed=derive_seed(env, "baseline", int(self.replacements)))

@@ -230,8 +230,8 @@ class RL4COLitModule(LightningModule):
     def _loader(self, dataset: Any, batch_size: int, shuffle: bool = False) -> DataLoader:
         return DataLoader(
             dataset,
-            require_count("batch size", batch_size),
-            shuffle,
+            batch_size=require_count("batch size", batch_size),
+            shuffle=shuffle,
             num_workers=self.dataloader_num_workers,
             collate_fn=getattr(dataset, "collate_fn", TensorDictDataset.collate_fn),
             generator=None if shuffle else torch.Generator(),
