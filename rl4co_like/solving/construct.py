@@ -16,7 +16,7 @@ from rl4co_like.models.policies.evaluation import best_solutions
 from rl4co_like.models.policies.weights import load_policy
 
 MOST_NODES = 6000
-"""A policy holds about 100 bytes for each pair of nodes."""
+"""A policy's time and memory grow with the square: here about ten seconds and half a gigabyte."""
 _WORK = 3 * 10**8
 """Episodes times nodes squared: a few seconds on two cores."""
 _FEWEST_STARTS = 16
