@@ -69,11 +69,14 @@ class Queries(NamedTuple):
     scalars: Tensor  # [B, S, F]
     mask: Tensor  # [B, S, N] bool
 
-    def check(self, tables: Tables, rows: tuple[int, ...]) -> None:
-        """Raise unless the shapes fit `tables` and the leading shape `rows`."""
+    def check(self, tables: Tables, rows: tuple[int, ...], *per_row: tuple[str, Tensor | None]) -> None:
+        """Raise unless the shapes fit `tables` and `rows`, which each named tensor given must have."""
         require_shape("anchors", self.anchors, (*rows, tables.anchor_queries.shape[1]))
         require_shape("scalars", self.scalars, (*rows, tables.scalar_queries.shape[0]))
         require_shape("the action mask", self.mask, (*rows, tables.keys.shape[1]))
+        for name, tensor in per_row:
+            if tensor is not None:
+                require_shape(name, tensor, rows)
 
 
 class Choice(NamedTuple):

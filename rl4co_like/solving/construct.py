@@ -42,9 +42,8 @@ def construct(instance: RoutingInstance, policy: Any, seed: int) -> list[int] | 
     copies = min(8, episodes // _FEWEST_STARTS)
     starts = min(episodes // copies, instance.size)
     instances = fit_unit_square(_as_instances(instance, order), env)
-    actions = best_solutions(policy, env, instances, "multistart", count=starts, num_augment=copies)[0][
-        0
-    ].tolist()
+    best, _ = best_solutions(policy, env, instances, "multistart", count=starts, num_augment=copies)
+    actions = best[0].tolist()
     if instance.problem == "tsp":
         return np.roll(order[actions], -actions.index(0)).tolist()
     return [order[route].tolist() for route in split_routes(actions)]

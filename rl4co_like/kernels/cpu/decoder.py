@@ -17,7 +17,7 @@ from rl4co_like.kernels.cpu.pointer_kernels import (
     scratch_sizes,
 )
 from rl4co_like.kernels.cpu.vectors import LANES
-from rl4co_like.kernels.tables import Choice, Queries, Tables, require_shape
+from rl4co_like.kernels.tables import Choice, Queries, Tables
 
 _BY_HEAD, _BY_EDGE = ("keys", "values", "logit_keys"), ("edges", "logit_bias")
 _FAULTS = {
@@ -101,10 +101,7 @@ class CpuDecoder:
         distribution: Tensor | None = None,
     ) -> Choice:
         rows = (self.instances, queries.mask.shape[1])
-        queries.check(self.tables, rows)
-        for name, tensor in (("uniform", uniform), ("action", action)):
-            if tensor is not None:
-                require_shape(name, tensor, rows)
+        queries.check(self.tables, rows, ("uniform", uniform), ("action", action))
         if rows != self._step_rows:
             self._step_job = self._prepare(choose_actions, rows[1], self._split(rows[1], items_per_thread=4))
             self._step_rows, self._like = rows, self.padded["keys"].new_empty(rows)
@@ -131,10 +128,9 @@ class CpuDecoder:
         self, queries: Queries, action: Tensor, by_log_probability: Tensor, by_entropy: Tensor | None
     ) -> dict[str, Tensor]:
         rows = (len(action), self.instances, action.shape[-1])
-        queries.check(self.tables, rows)
-        for name, tensor in (("action", action), ("weights", by_log_probability), ("weights", by_entropy)):
-            if tensor is not None:
-                require_shape(name, tensor, rows)
+        queries.check(
+            self.tables, rows, ("action", action), ("weights", by_log_probability), ("weights", by_entropy)
+        )
         split = self._split(rows[-1], items_per_thread=1)
         shared = ("scalar_queries", "edge_scales")
         copies = {

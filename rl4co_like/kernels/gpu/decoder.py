@@ -62,10 +62,7 @@ class GpuDecoder:
         distribution: Tensor | None = None,
     ) -> Choice:
         rows = (self.instances, queries.mask.shape[1])
-        queries.check(self.tables, rows)
-        for name, tensor in (("uniform", uniform), ("action", action)):
-            if tensor is not None:
-                require_shape(name, tensor, rows)
+        queries.check(self.tables, rows, ("uniform", uniform), ("action", action))
         if self.checked:
             self._refuse_faults(queries)
         if distribution is not None:
