@@ -18,7 +18,10 @@ def _kernels_serve(width: float, *tensors: Tensor | None) -> bool:
     return (
         width % _WIDEST_VECTOR == 0
         and not torch.compiler.is_compiling()
-        and all(tensor is None or (tensor.is_cpu and tensor.dtype == torch.float32) for tensor in tensors)
+        and all(
+            tensor is None or (tensor.is_cpu and tensor.dtype == torch.float32 and tensor.numel() > 0)
+            for tensor in tensors
+        )
     )
 
 
@@ -26,8 +29,9 @@ def dense(rows: Tensor, *parameters: Tensor, fused: bool = True) -> Tensor:
     """`rows [..., in]` through a weight and a bias, and if two more follow, a rectifier and those."""
     weights, width = parameters[::2], rows.shape[-1]
     for weight, bias in zip(weights, parameters[1::2], strict=True):
-        require_shape("a layer's weight", weight, (len(bias), width))
-        width = len(bias)
+        require_shape("a layer's weight", weight, (len(weight), width))
+        width = len(weight)
+        require_shape("a layer's bias", bias, (width,))
     # Two vectors of accumulators per row need AVX-512's registers. Elsewhere torch's BLAS does as well.
     if (
         fused
@@ -58,7 +62,7 @@ def self_attention(
     Each head adds its `edge_scales [heads]` times the constant `edges [B, N, N]` to its scores.
     """
     batch, nodes, width = projections.shape
-    if width % (3 * heads) or (edges is None) != (edge_scales is None):
+    if heads < 1 or width % (3 * heads) or (edges is None) != (edge_scales is None):
         raise ValueError(
             f"{width} channels must split into 3 times {heads} heads, and edges need their scales"
         )
@@ -80,10 +84,11 @@ def instance_norm_of_sum(
     first: Tensor, second: Tensor, weight: Tensor, bias: Tensor, epsilon: float = 1e-5, fused: bool = True
 ) -> Tensor:
     """Normalise each channel of `first + second [B, N, D]` over the nodes, then scale and shift it."""
-    require_shape("second", second, first.shape)
-    require_shape("weight", weight, first.shape[2:])
-    require_shape("bias", bias, first.shape[2:])
-    if fused and _kernels_serve(first.shape[-1], first, second, weight, bias):
+    batch, nodes, width = first.shape
+    require_shape("second", second, (batch, nodes, width))
+    require_shape("weight", weight, (width,))
+    require_shape("bias", bias, (width,))
+    if fused and _kernels_serve(width, first, second, weight, bias):
         from rl4co_like.kernels.cpu.encoder import NormalizedSum
 
         return NormalizedSum.apply(first, second, weight, bias, epsilon)

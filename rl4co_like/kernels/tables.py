@@ -13,9 +13,13 @@ in their second half, which is added to the glimpse. Scale factors are folded in
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple, Protocol
 
+import torch
 from torch import Tensor
 
 from rl4co_like.errors import InputError
+
+NO_LEGAL_ACTION = "the env's action mask allows no action in some row"
+ANCHOR_IS_NO_NODE = "an anchor of the env's features is not a node"
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,8 @@ class Tables:
     def __post_init__(self) -> None:
         batch, nodes, width = self.keys.shape
         anchors, query_width = self.anchor_queries.shape[1], self.anchor_queries.shape[-1]
-        if width % self.heads or query_width not in (width, 2 * width) or not (anchors and nodes and width):
+        is_empty = min(self.heads, anchors, nodes, width) < 1
+        if is_empty or width % self.heads or query_width not in (width, 2 * width):
             raise ValueError(
                 f"{self.heads} heads, {anchors} anchors, widths {width} and {query_width} do not fit"
             )
@@ -52,6 +57,7 @@ class Tables:
         }
         for name, tensor in self.tensors().items():
             require_shape(name, tensor, expected.get(name, self.keys.shape))
+            require_device(name, tensor, self.keys.device)
 
     def tensors(self) -> dict[str, Tensor]:
         """The tables that are present, by name."""
@@ -105,3 +111,8 @@ class FusedDecoder(Protocol):
 def require_shape(name: str, tensor: Tensor, shape: tuple[int, ...]) -> None:
     if tensor.shape != shape:
         raise InputError(f"{name} must have shape {list(shape)}, not {list(tensor.shape)}")
+
+
+def require_device(name: str, tensor: Tensor, device: torch.device) -> None:
+    if tensor.device != device:
+        raise InputError(f"{name} must be on {device}, with the keys, not on {tensor.device}")

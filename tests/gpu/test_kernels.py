@@ -90,6 +90,7 @@ def test_nan_tables_give_nan_log_probabilities_and_legal_actions(kernel_device):
         (lambda q: q._replace(anchors=q.anchors + 100), "not a node"),
         (lambda q: q._replace(anchors=q.anchors - 100), "not a node"),
         (lambda q: q._replace(mask=q.mask[..., 1:]), "mask must have shape"),
+        (lambda q: q._replace(scalars=q.scalars.to("meta")), "scalars must be on"),
     ],
 )
 def test_queries_that_do_not_fit_are_refused(kernel_device, change, message):

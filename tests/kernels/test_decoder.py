@@ -13,6 +13,8 @@ from rl4co_like.kernels import reference
 from rl4co_like.kernels.fused import attach_gradients, make_fused_decoder
 from rl4co_like.kernels.tables import Choice, Queries, Tables
 
+pytestmark = pytest.mark.usefixtures("guarded_memory")
+
 
 def random_tables(batch=2, nodes=11, heads=2, head_width=16, anchors=2, scalars=1, skip=False, edges=False):
     width = heads * head_width
@@ -157,14 +159,74 @@ def test_nan_tables_give_nan_log_probabilities_and_legal_actions():
         (lambda q: q._replace(mask=torch.zeros_like(q.mask)), "allows no action"),
         (lambda q: q._replace(anchors=q.anchors + 100), "not a node"),
         (lambda q: q._replace(anchors=q.anchors - 100), "not a node"),
+        (lambda q: q._replace(anchors=q.anchors * 0 + 11), "not a node"),
+        (lambda q: q._replace(anchors=q.anchors * 0 - 2), "not a node"),
+        (lambda q: q._replace(anchors=q.anchors[..., :1]), "anchors must have shape"),
         (lambda q: q._replace(mask=q.mask[..., 1:]), "mask must have shape"),
         (lambda q: q._replace(scalars=q.scalars[:1]), "scalars must have shape"),
     ],
 )
 def test_queries_that_do_not_fit_are_refused(change, message):
     tables = random_tables()
+    decoder, queries = make_fused_decoder(tables, 10.0, 1.0), change(random_queries(tables, 4))
+    for method in (decoder.choose, decoder.distribution):
+        with pytest.raises(InputError, match=message):
+            method(queries)
     with pytest.raises(InputError, match=message):
-        make_fused_decoder(tables, 10.0, 1.0).choose(change(random_queries(tables, 4)))
+        decoder.gradients(Queries(*stack([queries])), torch.zeros(1, 2, 4).long(), torch.ones(1, 2, 4), None)
+
+
+def test_numbers_per_row_that_do_not_fit_are_refused():
+    tables = random_tables()
+    decoder, queries = make_fused_decoder(tables, 10.0, 1.0), random_queries(tables, 4)
+    steps, action, weights = Queries(*stack([queries])), torch.zeros(1, 2, 4).long(), torch.ones(1, 2, 4)
+    for message, call in {
+        "uniform must have shape": lambda: decoder.choose(queries, torch.rand(2, 3)),
+        "action must have shape": lambda: decoder.choose(queries, action=action[0, :1]),
+        "weights must have shape": lambda: decoder.gradients(steps, action, weights, weights[..., 1:]),
+        "uniform must be .* torch.float32": lambda: decoder.choose(queries, weights[0].half()),
+        "actions must be .* torch.int64": lambda: decoder.gradients(steps, action.int(), weights, None),
+        "mask must be .* CPU": lambda: decoder.choose(queries._replace(mask=queries.mask.to("meta"))),
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+@pytest.mark.parametrize("name", list(random_tables(edges=True).tensors())[1:])
+def test_a_table_that_does_not_fit_the_keys_is_refused(name):
+    tables = random_tables(edges=True)
+    table = tables.tensors()[name]
+    with pytest.raises(ValueError, match=f"{name} must have shape|do not fit"):
+        tables.replace({name: table[..., 1:]})
+    with pytest.raises(InputError, match=f"{name} must be on cpu"):
+        tables.replace({name: table.to("meta")})
+
+
+@pytest.mark.parametrize("heads", [-2, 0, 3])
+def test_heads_that_do_not_divide_the_width_are_refused(heads):
+    with pytest.raises(ValueError, match="do not fit"):
+        Tables(heads, **random_tables().tensors())
+
+
+@pytest.mark.parametrize("action", [-1, 11, 2**40, -(2**40)])
+def test_an_action_that_is_no_node_is_impossible_and_never_an_index(action):
+    tables = random_tables()
+    decoder, queries = make_fused_decoder(tables, 10.0, 1.0), random_queries(tables, 20)
+    actions = torch.full((2, 20), action)
+    assert decoder.choose(queries, action=actions).log_probability.isneginf().all()
+    gradients = decoder.gradients(Queries(*stack([queries])), actions[None], torch.ones(1, 2, 20), None)
+    assert all(gradient.isfinite().all() for gradient in gradients.values())
+
+
+def test_strides_change_nothing():
+    def spread(tensor):
+        return torch.stack([tensor, tensor.flip(-1)], -1)[..., 0]
+
+    tables = random_tables(nodes=16, edges=True)
+    queries, uniform = random_queries(tables, 5), torch.rand(2, 5)
+    strided = tables.replace({name: spread(table) for name, table in tables.tensors().items()})
+    got = make_fused_decoder(strided, 10.0, 1.0).choose(Queries(*map(spread, queries)), spread(uniform))
+    assert all(map(torch.equal, got, make_fused_decoder(tables, 10.0, 1.0).choose(queries, uniform)))
 
 
 def test_other_dtypes_are_left_to_torch():

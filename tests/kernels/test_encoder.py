@@ -1,11 +1,14 @@
 """The encoder's kernels against torch in float64."""
 
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rl4co_like.kernels.cpu.encoder_kernels import normalize_sum
 from rl4co_like.kernels.encoder import dense, instance_norm_of_sum, self_attention
 
+pytestmark = pytest.mark.usefixtures("guarded_memory")
 seeds, batches, node_counts = st.integers(0, 2**31), st.integers(1, 3), st.integers(1, 70)
 
 
@@ -57,3 +60,39 @@ def test_dense_layers(seed, count, widths):
     with torch.no_grad():
         assert torch.equal(dense(rows, *parameters), fused)
     assert_same_with_gradients(fused, exact, [rows, *parameters])
+
+
+OPERATIONS = {
+    "dense": (dense, [(800, 96), (64, 96), (64,), (32, 64), (32,)]),
+    "attention": (lambda first, *rest: self_attention(first, 2, *rest), [(2, 9, 96), (2, 9, 9), (2,)]),
+    "norm": (instance_norm_of_sum, [(2, 9, 32), (2, 9, 32), (32,), (32,)]),
+}
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_any_argument_that_is_too_short_is_refused(name):
+    operation, shapes = OPERATIONS[name]
+    for index, shape in enumerate(shapes):
+        for wrong in ((*shape[:-1], shape[-1] - 1), (*shape, 0)):
+            with pytest.raises(ValueError, match=r"must have shape|must split|values to unpack"):
+                operation(*map(torch.ones, [*shapes[:index], wrong, *shapes[index + 1 :]]))
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_strides_change_nothing(name):
+    operation, shapes = OPERATIONS[name]
+    strided, results = [torch.randn(*shape, 2)[..., 0] for shape in shapes], []
+    for inputs in (strided, [tensor.contiguous() for tensor in strided]):
+        output = operation(inputs[0].requires_grad_(), *inputs[1:])
+        # The gradient of a sum reaches the kernel with strides of 0.
+        results.append((output, *torch.autograd.grad(output.sum(), inputs[0])))
+    assert all(map(torch.equal, *results))
+
+
+def test_a_kernel_refuses_a_strided_tensor_and_the_guard_sees_a_stray_write():
+    names = ("first", "second", "output", "weight", "bias", "mean", "inverse_deviation")
+    job = {name: torch.ones(16) for name in names} | {"nodes": 1, "width": 16, "epsilon": 1.0}
+    with pytest.raises(ValueError, match="output must be a contiguous"):
+        normalize_sum(1, 0, **job | {"output": torch.ones(1).expand(16)})
+    with pytest.raises(AssertionError, match="wrote outside output"):
+        normalize_sum(1, 0, **job | {"output": torch.ones(15)})

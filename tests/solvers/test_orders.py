@@ -82,3 +82,6 @@ def test_bad_input_is_named():
         search_flow_shop([[1], [2]], [0, 0], seconds=0)
     with pytest.raises(InputError, match="weights must be finite and at least 0"):
         search_tardiness([1], [-1], [1], seconds=0)
+    # Sums that overflow would make every cost NaN, and the descent endless.
+    with pytest.raises(InputError, match=r"durations must be at most 1e\+150"):
+        improve_flow_shop([[1e308, 1e308]] * 3, [0, 1, 2], max_iterations=5)

@@ -9,21 +9,14 @@ from torch.nn.functional import pad
 
 from rl4co_like.errors import InputError
 from rl4co_like.kernels.cpu.launch import Kernel, PreparedJob, round_up
-from rl4co_like.kernels.cpu.pointer_kernels import (
-    BAD_ANCHOR,
-    EMPTY_MASK,
-    choose_actions,
-    differentiate_steps,
-    scratch_sizes,
-)
+from rl4co_like.kernels.cpu.pointer_backward import differentiate_steps
+from rl4co_like.kernels.cpu.pointer_forward import choose_actions
+from rl4co_like.kernels.cpu.pointer_tiles import BAD_ANCHOR, EMPTY_MASK, scratch_sizes
 from rl4co_like.kernels.cpu.vectors import LANES
-from rl4co_like.kernels.tables import Choice, Queries, Tables
+from rl4co_like.kernels.tables import ANCHOR_IS_NO_NODE, NO_LEGAL_ACTION, Choice, Queries, Tables
 
 _BY_HEAD, _BY_EDGE = ("keys", "values", "logit_keys"), ("edges", "logit_bias")
-_FAULTS = {
-    EMPTY_MASK: "the env's action mask allows no action in some row",
-    BAD_ANCHOR: "an anchor of the env's features is not a node",
-}
+_FAULTS = {EMPTY_MASK: NO_LEGAL_ACTION, BAD_ANCHOR: ANCHOR_IS_NO_NODE}
 
 
 class CpuDecoder:
@@ -93,12 +86,11 @@ class CpuDecoder:
         if fault:
             raise InputError(_FAULTS[fault])
 
-    def choose(
-        self,
-        queries: Queries,
-        uniform: Tensor | None = None,
-        action: Tensor | None = None,
-        distribution: Tensor | None = None,
+    def choose(self, queries: Queries, uniform: Tensor | None = None, action: Tensor | None = None) -> Choice:
+        return self._step(queries, uniform, action, None)
+
+    def _step(
+        self, queries: Queries, uniform: Tensor | None, action: Tensor | None, distribution: Tensor | None
     ) -> Choice:
         rows = (self.instances, queries.mask.shape[1])
         queries.check(self.tables, rows, ("uniform", uniform), ("action", action))
@@ -110,7 +102,7 @@ class CpuDecoder:
         self._launch(
             self._step_job,
             queries,
-            uniform=uniform,
+            uniform=None if uniform is None else uniform.contiguous(),
             actions=chosen,
             actions_given=action is not None,
             log_probability=choice.log_probability,
@@ -121,7 +113,7 @@ class CpuDecoder:
 
     def distribution(self, queries: Queries) -> Tensor:
         distribution = self.padded["keys"].new_full(queries.mask.shape, -math.inf)
-        self.choose(queries, distribution=distribution)
+        self._step(queries, None, None, distribution)
         return distribution
 
     def gradients(

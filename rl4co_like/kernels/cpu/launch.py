@@ -6,28 +6,29 @@ the result does not depend on which thread took which.
 """
 
 import ctypes
-import hashlib
 import os
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from numba import cfunc, njit, types
+from numba import njit, types
+from numba.core.ccallback import CFunc
 from numba.extending import models, register_model
 from torch import Tensor
 
+from rl4co_like.compile_cache import keep_on_disk
 from rl4co_like.kernels import IMPORTING_PROCESS
 from rl4co_like.kernels.cpu.allocator import keep_freed_memory
 from rl4co_like.kernels.cpu.vectors import LANES, Pointer, at, take_ticket
 
 Job = Any
 
-routine = njit(_nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+routine = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 """Decorates a function that only kernels call."""
 
 _POINTERS = {torch.float32: types.float32, torch.int64: types.int64, torch.bool: types.uint8}
@@ -45,12 +46,6 @@ def _openmp_parallel() -> Any:
     function.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
     function.restype = None
     return function
-
-
-@cache
-def _source_digest() -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    return hashlib.sha256(sources).hexdigest()[:10]
 
 
 def round_up(count: int, multiple: int = LANES) -> int:
@@ -114,15 +109,16 @@ class JobLayout:
 
 class Kernel:
     def __init__(self, function: Callable[[Job], None], layout: JobLayout) -> None:
-        self.function, self.layout = function, layout
+        self.layout = layout
+        # Not the `cfunc` decorator, which would compile at once, before it could be given our cache.
+        callback = CFunc(function, ((layout.record,), types.void), locals={}, options=dict(_OPTIONS))
+        self._callback = keep_on_disk(callback, function)
 
     @cached_property
     def compiled(self) -> Any:
         keep_freed_memory()
-        # numba's cache notices changes to the kernel's own file only, so the name covers the others.
-        self.function.__qualname__ = f"{self.function.__name__}_{_source_digest()}"
-        signature = types.void(self.layout.record)
-        return cfunc(signature, cache=True, _nrt=False, error_model="numpy")(self.function)
+        self._callback.compile()
+        return self._callback
 
     def __call__(self, items: int, scratch_size: int, **arguments: Tensor | float | None) -> int:
         """Run `items` work items, and return the fault that one reported, or 0. Absent tensors are null."""

@@ -10,7 +10,14 @@ from rl4co_like.errors import InputError
 from rl4co_like.kernels.gpu import glimpse_kernels, pointer_kernels
 from rl4co_like.kernels.gpu.faults import find_faults
 from rl4co_like.kernels.gpu.tiles import NODE_TILE, ROW_TILE
-from rl4co_like.kernels.tables import Choice, Queries, Tables, require_shape
+from rl4co_like.kernels.tables import (
+    ANCHOR_IS_NO_NODE,
+    NO_LEGAL_ACTION,
+    Choice,
+    Queries,
+    Tables,
+    require_device,
+)
 
 BACKWARD_NUMBERS = 2**26
 """The backward pass takes as many steps at once as keep its buffers near this many numbers."""
@@ -54,15 +61,14 @@ class GpuDecoder:
             "temperature": float(temperature),
         }
 
-    def choose(
-        self,
-        queries: Queries,
-        uniform: Tensor | None = None,
-        action: Tensor | None = None,
-        distribution: Tensor | None = None,
+    def choose(self, queries: Queries, uniform: Tensor | None = None, action: Tensor | None = None) -> Choice:
+        return self._step(queries, uniform, action, None)
+
+    def _step(
+        self, queries: Queries, uniform: Tensor | None, action: Tensor | None, distribution: Tensor | None
     ) -> Choice:
         rows = (self.instances, queries.mask.shape[1])
-        queries.check(self.tables, rows, ("uniform", uniform), ("action", action))
+        self._check(queries, rows, ("uniform", uniform), ("action", action))
         if self.checked:
             self._refuse_faults(queries)
         if distribution is not None:
@@ -87,18 +93,18 @@ class GpuDecoder:
 
     def distribution(self, queries: Queries) -> Tensor:
         distribution = self._empty(*queries.mask.shape)
-        self.choose(queries, distribution=distribution)
+        self._step(queries, None, None, distribution)
         return distribution
 
     def gradients(
         self, queries: Queries, action: Tensor, by_log_probability: Tensor, by_entropy: Tensor | None
     ) -> dict[str, Tensor]:
         rows = steps, instances, starts = len(action), self.instances, action.shape[-1]
-        queries.check(self.tables, rows)
+        self._check(
+            queries, rows, ("action", action), ("weights", by_log_probability), ("weights", by_entropy)
+        )
         if by_entropy is None:
             by_entropy = torch.zeros_like(by_log_probability)
-        for name, tensor in (("action", action), ("weights", by_log_probability), ("weights", by_entropy)):
-            require_shape(name, tensor, rows)
         records = (*queries, action.long(), by_log_probability.float(), by_entropy.float())
         totals = {name: torch.zeros_like(table) for name, table in self.tensors.items() if name != "edges"}
         span = max(1, BACKWARD_NUMBERS // (instances * starts * (self.nodes + 4 * self.query_width)))
@@ -115,12 +121,19 @@ class GpuDecoder:
     def _empty(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
         return self.tensors["keys"].new_empty(shape, dtype=dtype)
 
+    def _check(self, queries: Queries, rows: tuple[int, ...], *per_row: tuple[str, Tensor | None]) -> None:
+        queries.check(self.tables, rows, *per_row)
+        # Triton takes a pointer into any device's memory.
+        for name, tensor in (*zip(Queries._fields, queries, strict=True), *per_row):
+            if tensor is not None:
+                require_device(name, tensor, self.tables.keys.device)
+
     def _refuse_faults(self, queries: Queries) -> None:
         empty_mask, bad_anchor = find_faults(queries).tolist()
         if empty_mask:
-            raise InputError("the env's action mask allows no action in some row")
+            raise InputError(NO_LEGAL_ACTION)
         if bad_anchor:
-            raise InputError("an anchor of the env's features is not a node")
+            raise InputError(ANCHOR_IS_NO_NODE)
 
     def _attend(self, queries: Queries) -> dict[str, Any]:
         """The kernels' arguments for `queries [B, R]`, with the glimpses computed."""
