@@ -1,6 +1,7 @@
 """One transform for live episodes, datasets, replayed episodes, workers and stored weights."""
 
 from functools import partial
+from pathlib import Path
 
 import lightning
 import pytest
@@ -10,7 +11,7 @@ from torchrl.collectors import Collector
 from torchrl.data import LazyTensorStorage, ReplayBuffer
 from torchrl.envs import Compose, ObservationNorm, ParallelEnv, StepCounter, Transform, TransformedEnv
 
-from rl4co_like import load_policy
+from rl4co_like import load_policy, solve
 from rl4co_like.cli import main
 from rl4co_like.envs import CVRPEnv, TSPEnv, get_env
 from rl4co_like.envs.common.transforms import NormalizeCoordinates, RandomSymmetry, StateTransform
@@ -21,6 +22,7 @@ from rl4co_like.models.policies.replay import record, rescore
 from rl4co_like.models.policies.weights import save_policy
 from rl4co_like.testing import EnvCheckError, check_env
 
+EXAMPLES = Path(__file__).parents[2] / "data/examples"
 SIZE = {"num_loc": 6}
 SMALL = {"embed_dim": 16, "num_heads": 2, "num_encoder_layers": 1}
 
@@ -208,11 +210,125 @@ def test_named_transforms_are_saved_with_the_weights(policy_class, tmp_path):
         assert_acts_alike(policy, load_policy(path, given))
 
 
-def test_a_named_transform_with_objects_is_not_rebuilt_without_them(tmp_path):
-    policy = small_policy(TSPEnv(transform=Progress(power=torch.tensor(2.0))))
-    save_policy(policy, path := tmp_path / "policy.safetensors")
-    with pytest.raises(InputError, match="transform Progress"):
+class Scale(StateTransform):
+    name = "test_scale"
+
+    def __init__(self, factors=None, *keys):
+        super().__init__()
+        self.factors, self.keys = factors, keys
+        self.register_buffer("spread", torch.ones(()))
+
+    def changes(self, state):
+        return {"locs": state["locs"] / self.spread}
+
+
+class ScaleToEnv(Scale):
+    name = "test_scale_to_env"
+
+    def attach(self, env):
+        self.spread.copy_(env.generate(2)["locs"].std())
+
+
+@pytest.mark.parametrize("way", ["object", "name", "attach"])
+def test_fitted_buffers_are_saved_with_the_weights(way, tmp_path):
+    env = TSPEnv(transform={"object": Scale(), "name": "test_scale", "attach": ScaleToEnv()}[way])
+    if way != "attach":
+        env.preprocessing.steps[0].spread = torch.tensor([1 / 3, 0.7])
+    policy, path = small_policy(env), tmp_path / "policy.safetensors"
+    save_policy(policy, path, env)
+    for given in (TSPEnv(), None):
+        assert_acts_alike(policy, loaded := load_policy(path, given))
+        assert loaded.preprocessing.steps[0].spread.equal(env.preprocessing.steps[0].spread)
+        save_policy(loaded, path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "changes"),
+    [
+        ([torch.tensor(2.0)], {}),
+        ([{"locs": torch.tensor(2.0)}], {}),
+        ([[{1: 2.0}]], {}),
+        ([None, "locs"], {}),
+        ([{"locs": 1.0}], {"factors": {"locs": 2.0}}),
+        ([], {"mean": torch.zeros(2)}),
+    ],
+)
+def test_a_named_transform_is_not_rebuilt_without_what_a_file_cannot_hold(arguments, changes, tmp_path):
+    vars(transform := Scale(*arguments)).update(changes)
+    save_policy(policy := small_policy(TSPEnv(transform=transform)), path := tmp_path / "policy.safetensors")
+    with pytest.raises(InputError, match=r"transform Scale.*pass transform again"):
         load_policy(path)
+    assert_acts_alike(policy, load_policy(path, transform=transform))
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        {"name": "observation_norm", "loc": 0, "scale": [0.5, 2], "in_keys": ["locs"]},
+        {"name": "clip", "in_keys": ["locs"], "high": 0.5},
+        Scale({"locs": (1, 2.5), "file": Path("a")}),
+    ],
+)
+def test_primitive_arguments_are_saved_at_any_depth(transform, tmp_path):
+    policy, path = small_policy(TSPEnv(transform=transform)), tmp_path / "policy.safetensors"
+    policy(policy.env.reset(batch_size=[2]))
+    save_policy(policy, path)
+    assert_acts_alike(policy, load_policy(path))
+
+
+@pytest.fixture
+def seen():
+    """Registers `test_watch`, a last step that notes the states that a policy gets."""
+    states = []
+
+    class Watch(StateTransform):
+        name, is_static = "test_watch", True
+
+        def changes(self, state):
+            states.append(state.copy())
+            return {}
+
+    return states
+
+
+FILES = {
+    "tsp": "towns60.tsp",
+    "cvrp": "deliveries41.vrp",
+    "op": "sights15.oplib",
+    "cvrptw": "appointments16.txt",
+}
+THOUSANDTH = {"name": "observation_norm", "loc": 0, "scale": 0.001, "in_keys": ["locs"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "transform", "generator"),
+    [
+        ("tsp", THOUSANDTH, {"max_loc": 1000}),
+        ("tsp", THOUSANDTH, {}),  # As if trained on files.
+        ("tsp", THOUSANDTH | {"loc": 0.5}, {"min_loc": -500, "max_loc": 500}),
+        ("tsp", "normalize_coordinates", {"max_loc": 1000}),
+        ("cvrp", THOUSANDTH, {"max_loc": 1000}),
+        ("op", THOUSANDTH, {"max_loc": 1000}),
+        ("cvrptw", THOUSANDTH | {"scale": 1 / 150}, {}),
+    ],
+)
+def test_solve_scales_coordinates_once(name, transform, generator, seen, tmp_path, monkeypatch):
+    monkeypatch.setattr("rl4co_like.solving.construction.walks._MOST_VIEWS", 1)
+    env = get_env(name, generator_params=SIZE | generator, transform=[transform, "test_watch"])
+    save_policy(small_policy(env), path := tmp_path / "policy.safetensors", env)
+    result = solve(EXAMPLES / FILES[name], policy=path, time_limit=0)
+    assert result.feasible and result.start.startswith("policy")
+    assert [each.item() for each in seen[-1]["locs"].aminmax()] == pytest.approx([0, 1], abs=0.02)
+
+
+@pytest.mark.parametrize("transform", [THOUSANDTH, "normalize_coordinates", "random_symmetry"])
+def test_eval_scales_coordinates_once(transform, seen, tmp_path, capsys):
+    env = TSPEnv(generator_params=SIZE, transform=[transform, "test_watch"])
+    save_policy(small_policy(env), tmp_path / "policy.safetensors", env)
+    env.save_data(TSPEnv(generator_params={"max_loc": 1000}).generate(8, seed=0), tmp_path / "far.npz")
+    assert main(f"eval {tmp_path / 'far.npz'} --problem tsp --policy {tmp_path}".split()) == 0
+    assert [each.item() for each in seen[-1]["locs"].aminmax()] == pytest.approx([0, 1], abs=0.05)
+    assert ("fitted" in capsys.readouterr().err) == (transform == "random_symmetry")
 
 
 def test_a_policy_that_trains_on_an_env_takes_its_transform_along(tmp_path):
@@ -289,6 +405,8 @@ def test_a_transform_with_a_memory_acts_only_in_the_transformed_env():
         ("atsp", "random_symmetry", "atsp declares none"),
         ("tsp_kopt", "random_symmetry", "tsp_kopt declares none"),
         ("tsp", {"name": "random_symmetry", "knid": "symmetric"}, "knid"),
+        ("tsp", {"name": "test_scale", "factors": {"locs": torch.ones(1)}}, "factors is no primitive"),
+        ("tsp", {"name": "test_scale", "_buffers": {"spread": {"dtype": "load", "values": 1}}}, "dtype"),
         ("tsp", {"name": "os.system"}, "unknown transform"),
         ("tsp", NormalizeCoordinates, "a Transform object"),
         ("tsp", ObservationNorm(0.0, 1.0, in_keys=["lcs"]), "fails on a reset state.*lcs"),

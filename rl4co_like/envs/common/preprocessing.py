@@ -11,7 +11,13 @@ from torchrl.envs import Transform
 
 from rl4co_like.envs.common.features import Features
 from rl4co_like.envs.common.specs import SIGNALS, describe_state
-from rl4co_like.envs.common.transforms import StateTransform, build_transforms, name_of, recipe_of
+from rl4co_like.envs.common.transforms import (
+    StateTransform,
+    attach_step,
+    build_transforms,
+    name_of,
+    recipe_of,
+)
 from rl4co_like.envs.common.views import ORIGINAL, extend_features, restore
 from rl4co_like.errors import InputError
 
@@ -38,6 +44,8 @@ class Preprocessing(Transform):
         self._written_in_place: list[str] = []
         self._replaced: list[str] = []
         self.added: list[str] = []
+        self.drawn: list[str] = []
+        """The entries in which random steps keep their draws."""
         for step in steps:
             if not is_function_of_state(step):
                 raise InputError(f"the transform {name_of(step)} is no function of the state alone")
@@ -46,7 +54,7 @@ class Preprocessing(Transform):
                     f"the transform {name_of(step)} has weights to train: put them in the policy"
                 )
             if isinstance(step, StateTransform):
-                step.attach(env)
+                attach_step(step, env)
         with torch.random.fork_rng(devices=[]):
             self._try_out(env._sample_state())
 
@@ -75,12 +83,17 @@ class Preprocessing(Transform):
         """The state from which a view was made, with its random draws."""
         return restore(state).exclude(*self.added)
 
+    def with_draws(self, state: TensorDict) -> TensorDict:
+        """A state `[*B]` in its own units, with the draws of random steps. Those that it has are kept."""
+        state = state.copy()
+        for step in self.steps:
+            if isinstance(step, StateTransform):
+                state.update({key: value for key, value in step.draw(state).items() if key not in state})
+        return state
+
     def view(self, state: TensorDict, draw: bool = True) -> TensorDict:
         """What a policy sees of a state `[*B]`. With `draw`, random steps draw unless they have before."""
-        state = self.original(state)
-        for step in self.steps:
-            if draw and isinstance(step, StateTransform):
-                state.update({key: value for key, value in step.draw(state).items() if key not in state})
+        state = self.with_draws(self.original(state)) if draw else self.original(state)
         changes = self.changes(state, state.batch_size)
         replaced = [key for key in {*changes, *self._replaced} if key in state]
         view = state.copy()
@@ -112,9 +125,8 @@ class Preprocessing(Transform):
     def _try_out(self, state: TensorDict) -> None:
         """Learn from a sample which entries the steps write, so that no transform has to declare specs."""
         name, before = f"the transform {', '.join(self.names)}", set(state.keys())
-        for step in self.steps:
-            state.update(step.draw(state) if isinstance(step, StateTransform) else {})
-        self._drawn = sorted(set(state.keys()) - before)
+        state = self.with_draws(state)
+        self.drawn = sorted(set(state.keys()) - before)
         given = dict(state.clone().items())
         try:
             result = self._run(given, state.batch_size)
@@ -141,7 +153,7 @@ class Preprocessing(Transform):
         return self.view(tensordict_reset)
 
     def _step(self, tensordict: TensorDict, next_tensordict: TensorDict) -> TensorDict:
-        return self._call(next_tensordict.copy().update(tensordict.select(*self._drawn, strict=False)))
+        return self._call(next_tensordict.copy().update(tensordict.select(*self.drawn, strict=False)))
 
     def _call(self, next_tensordict: TensorDict) -> TensorDict:
         return self.view(next_tensordict, draw=False)
@@ -151,7 +163,7 @@ class Preprocessing(Transform):
         return state.set("next", self.original(state["next"])) if "next" in state else state
 
     def transform_observation_spec(self, observation_spec: Composite) -> Composite:
-        keys = [*self._drawn, *self.added, *self._replaced, *(ORIGINAL + key for key in self._replaced)]
+        keys = [*self.drawn, *self.added, *self._replaced, *(ORIGINAL + key for key in self._replaced)]
         shape, device = observation_spec.shape, observation_spec.device
         return observation_spec.update(describe_state(self._sample.select(*keys), shape, device))
 
@@ -166,9 +178,7 @@ def _apply(step: Transform, td: TensorDict) -> TensorDict:
     if isinstance(step, StateTransform):
         return td.update(step.changes(td))
     # One that was written for replay buffers alone has only `forward`.
-    return (
-        step.forward(td) if _overrides(step, "forward") and not _overrides(step, "_call") else step._call(td)
-    )
+    return step.forward(td) if overrides(step, "forward") and not overrides(step, "_call") else step._call(td)
 
 
 def is_function_of_state(step: Transform) -> bool:
@@ -177,10 +187,11 @@ def is_function_of_state(step: Transform) -> bool:
         return True
     reads, writes = {*step.in_keys, *step.in_keys_inv}, set(step.out_keys)
     acts_on_rules = reads & {"action", "reward"} or writes & set(_RULES_OWN)
-    return not (acts_on_rules or _overrides(step, "_step"))
+    return not (acts_on_rules or overrides(step, "_step"))
 
 
-def _overrides(step: Transform, method: str) -> bool:
+def overrides(step: Transform, method: str) -> bool:
+    """Whether the step's class has its own version of one of `Transform`'s methods."""
     return getattr(type(step), method) is not getattr(Transform, method)
 
 

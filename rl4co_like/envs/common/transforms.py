@@ -11,12 +11,15 @@ from torchrl.envs import ClipTransform, Compose, ObservationNorm, Transform
 
 from rl4co_like.envs.common import recipes
 from rl4co_like.envs.common.coordinates import fit_points, join_points, random_turns, square_symmetries, turn
+from rl4co_like.envs.common.fitted import are_alike, describe_buffers, set_buffers
 from rl4co_like.errors import InputError, require_known
 
 if TYPE_CHECKING:
     from rl4co_like.envs.common.base import RL4COEnvBase
 
 _CLASSES: dict[str, type[Transform]] = {"observation_norm": ObservationNorm, "clip": ClipTransform}
+_BUFFERS = "_buffers"
+"""A recipe's key for the buffers that have been fitted."""
 
 
 def register_transform(name: str, transform_class: type[Transform]) -> None:
@@ -41,21 +44,55 @@ def build_transforms(given: Any) -> list[Transform]:
 
 
 def recipe_of(transform: Transform) -> dict[str, Any] | None:
-    """The name and arguments that rebuild a step, if they are known and primitive."""
-    return vars(transform).get("recipe")
+    """The name, arguments and fitted buffers that rebuild a step as it is now, if primitives can."""
+    if (given := vars(transform).get("recipe")) is None:
+        return None
+    recipe = {key: value for key, value in given.items() if key != _BUFFERS}
+    try:
+        with torch.random.fork_rng(devices=[]):
+            if buffers := describe_buffers(transform, _build_named(recipe)):
+                recipe[_BUFFERS] = buffers
+            rebuilt = _build_named(recipe).train(transform.training)
+    except InputError:
+        return None
+    ignored = {*vars(Transform()), "recipe", "_from_env", *vars(transform).get("_from_env", ())}
+    ignored -= {"_buffers", "_parameters", "_modules"}
+    held, again = ({k: v for k, v in vars(each).items() if k not in ignored} for each in (transform, rebuilt))
+    return recipe if are_alike(held, again) else None
+
+
+def attach_step(step: "StateTransform", env: "RL4COEnvBase") -> None:
+    """Call `attach`. The attributes that it sets need no recipe, and stored buffers outlast it."""
+    before, is_stored = dict(vars(step)), _BUFFERS in (vars(step)["recipe"] or {})
+    stored = describe_buffers(step, Transform()) if is_stored else {}
+    step.attach(env)
+    set_buffers(step, stored)
+    written = {key for key, value in vars(step).items() if key not in before or value is not before[key]}
+    step._from_env = written.union(before.get("_from_env", ()))
 
 
 def _build_named(entries: Mapping[str, Any]) -> Transform:
     require_known("transform (import its module first)", name := entries.get("name"), _CLASSES)
-    recipe = recipes.keep_primitives(entries)
-    if objects := entries.keys() - recipe.keys():
-        raise InputError(f"transform {name}: {min(objects)} is no primitive, so pass a Transform object")
+    if objects := [key for key, value in entries.items() if not _is_primitive(value)]:
+        raise InputError(f"transform {name}: {objects[0]} is no primitive, so pass a Transform object")
+    arguments = recipes.keep_primitives(entries)
+    transform_class, buffers = _CLASSES[arguments.pop("name")], arguments.pop(_BUFFERS, {})
     try:
-        transform = _CLASSES[recipe["name"]](**{key: recipe[key] for key in recipe.keys() - {"name"}})
-    except (TypeError, ValueError, RuntimeError) as error:
+        transform = transform_class(**arguments)
+        set_buffers(transform, buffers)
+    except (TypeError, ValueError, RuntimeError, KeyError, AttributeError) as error:
         raise InputError(f"transform {name}: {error}") from error
-    transform.recipe = recipe
+    transform.recipe = recipes.keep_primitives(entries)
     return transform
+
+
+def _is_primitive(value: Any) -> bool:
+    """All the way down: `keep_primitives` would drop or rename entries of a nested mapping."""
+    if isinstance(value, Mapping):
+        return all(isinstance(key, str) and _is_primitive(each) for key, each in value.items())
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return all(map(_is_primitive, value))
+    return bool(recipes.keep_primitives({"value": value}))
 
 
 class StateTransform(Transform):
@@ -76,9 +113,8 @@ class StateTransform(Transform):
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         transform = super().__new__(cls)
         given = recipes.name_arguments(cls, args, kwargs)
-        arguments = recipes.keep_primitives(given)
-        is_known = "name" in vars(cls) and arguments.keys() == given.keys()
-        vars(transform)["recipe"] = {"name": cls.name, **arguments} if is_known else None
+        is_known = "name" in vars(cls) and _is_primitive(given)
+        vars(transform)["recipe"] = recipes.keep_primitives({"name": cls.name, **given}) if is_known else None
         return transform
 
     def __init__(self) -> None:
