@@ -16,6 +16,7 @@ from rl4co_like.envs.common.features import Features
 from rl4co_like.envs.common.preprocessing import Preprocessing
 from rl4co_like.envs.common.specs import SIGNALS
 from rl4co_like.envs.common.stream import RandomStream
+from rl4co_like.envs.common.transformed import plain_env
 from rl4co_like.errors import InputError, require_known
 
 try:
@@ -49,12 +50,9 @@ class GymEnv(gymnasium.Env):
             require_known("render_mode", render_mode, self.metadata["render_modes"])
         require_known("observation", observation, ("state", "features"))
         require_known("on_illegal_action", on_illegal_action, ("replace", "raise"))
-        self.render_mode, self.observation, self.on_illegal_action = (
-            render_mode,
-            observation,
-            on_illegal_action,
-        )
-        self.problem = problem = _build(env, env_arguments)
+        self.render_mode, self.observation = render_mode, observation
+        self.on_illegal_action = on_illegal_action
+        self.problem = problem = _build(plain_env(env), env_arguments)
         self._editor = problem if isinstance(problem, ImprovementEnvBase) and problem.choice_count else None
         self._has_warned, self._default_seed = False, problem.seed
         self._preprocessing = problem.preprocessing
@@ -131,7 +129,7 @@ class GymEnv(gymnasium.Env):
         if (preprocessing := self._preprocessing) is not None:
             # A random transform draws here, once for the episode.
             with self.problem.stream.as_global(self.problem.device):
-                state = preprocessing.original(preprocessing.view(state))
+                state = preprocessing.with_draws(preprocessing.original(state))
         self.state = state
         self._chosen: list[int] = []  # The solution so far, or the choices of the move in hand.
         self._static: dict[str, Tensor | None] = {}
@@ -214,7 +212,14 @@ def register(*env_classes: type[RL4COEnvBase]) -> None:
             raise InputError(f"{env_class.__name__} needs a name of its own: {env_class.name!r} is taken")
         # The env is looked up by name when it is made, so a class that is defined again keeps its id.
         if (env_id := f"rl4co_like/{env_class.name}-v0") not in gymnasium.registry:
-            gymnasium.register(env_id, entry_point=f"{__name__}:GymEnv", kwargs={"env": env_class.name})
+            # Gymnasium's wrappers would hide `action_masks`, and `step` itself asks for a reset.
+            gymnasium.register(
+                env_id,
+                entry_point=f"{__name__}:GymEnv",
+                kwargs={"env": env_class.name},
+                order_enforce=False,
+                disable_env_checker=True,
+            )
 
 
 def _build(env: RL4COEnvBase | type[RL4COEnvBase] | str, arguments: Mapping[str, Any]) -> RL4COEnvBase:

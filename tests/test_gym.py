@@ -31,7 +31,7 @@ def play(env, seed):
     first, rewards, done = env.unwrapped.state, [], False
     env.action_space.seed(seed)
     while not done:
-        action = env.action_space.sample(env.get_wrapper_attr("action_masks")().astype(np.int8))
+        action = env.action_space.sample(env.action_masks().astype(np.int8))
         observation, reward, done, truncated, info = env.step(action)
         assert observation in env.observation_space and not truncated and not info["illegal_action"]
         rewards.append(reward)
@@ -84,7 +84,7 @@ def test_an_illegal_action_is_replaced_or_refused():
     ]:
         with pytest.raises(InputError, match=message):
             strict.step(action)
-    assert strict.unwrapped.action_masks().tolist() == [False, True, True, True]
+    assert strict.action_masks().tolist() == [False, True, True, True]
 
 
 def test_seeds_decide_the_instances_and_leave_torch_s_generator_alone():
@@ -99,7 +99,7 @@ def test_seeds_decide_the_instances_and_leave_torch_s_generator_alone():
 def test_an_improvement_episode_that_is_cut_short_has_paid_for_its_best_tour():
     env = make("tsp_kopt", size=8)
     env.reset(seed=0)
-    rewards = [env.step(env.unwrapped.action_masks().nonzero()[0][-1])[1] for _ in range(4)]
+    rewards = [env.step(env.action_masks().nonzero()[0][-1])[1] for _ in range(4)]
     assert rewards[0] == 0 and sum(rewards) == pytest.approx(-env.unwrapped.state["cost_bsf"].item())
 
 
@@ -121,6 +121,18 @@ def test_the_env_s_transform_changes_observations_but_not_rewards(observation, k
     assert play(scaled, seed=1)[1] == play(plain, seed=1)[1]
     first = scaled.reset(seed=1)[0][key]
     assert first.max() < 1.001 and (scaled.step(0)[0][key] == first).all()
+
+
+def test_a_transformed_env_is_transformed_once():
+    problem = TSPEnv(generator_params={"num_loc": 4}, transform=lambda td: td.set("locs", td["locs"] / 2))
+    env = gym.GymEnv(problem.transform())
+    assert (env.reset(seed=0)[0]["locs"] == env.state["locs"][0].numpy() / 2).all()
+    assert play(env, seed=1)[1] == play(make("tsp"), seed=1)[1]
+
+
+def test_a_step_needs_a_reset():
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        make("tsp").step(0)
 
 
 def test_an_env_of_your_own_that_is_written_rl4co_s_way():

@@ -10,6 +10,7 @@ from torchrl.data import Storage
 from torchrl.envs import Compose, Transform
 from torchrl.envs.transforms.utils import _set_missing_tolerance
 
+from rl4co_like.envs.common.preprocessing import overrides
 from rl4co_like.errors import InputError
 
 
@@ -52,16 +53,14 @@ def transform_steps(transform: Transform, steps: TensorDict) -> TensorDict:
         return transform(steps)
     state = steps.exclude("next")
     with _set_missing_tolerance(transform, True):  # Only the next state has a reward.
-        state = transform._reset(state, state) if _defines(transform, "_reset") else transform._call(state)
+        state = transform._reset(state, state) if overrides(transform, "_reset") else transform._call(state)
     return state.set("next", transform._step(state, steps["next"]))
 
 
 def _is_for_buffers(transform: Transform) -> bool:
     """Whether it reads what only a whole step has, or does nothing in an env."""
     roots = {key if isinstance(key, str) else key[0] for key in transform.in_keys or ()}
-    acts_in_envs = any(_defines(transform, hook) for hook in ("_apply_transform", "_call", "_step", "_reset"))
+    acts_in_envs = any(
+        overrides(transform, hook) for hook in ("_apply_transform", "_call", "_step", "_reset")
+    )
     return not roots.isdisjoint({"next", "action"}) or not acts_in_envs
-
-
-def _defines(transform: Transform, hook: str) -> bool:
-    return getattr(type(transform), hook) is not getattr(Transform, hook)

@@ -1,6 +1,7 @@
 """Episodes of one env, in memory or on disk."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from torchrl.envs import Transform
 from rl4co_like.envs import RL4COEnvBase
 from rl4co_like.envs.common import recipes
 from rl4co_like.envs.common.generator import keyword_names
+from rl4co_like.envs.common.transformed import plain_env
 from rl4co_like.episodes import archive, packing
 from rl4co_like.episodes.sampling import View, transform_steps
 from rl4co_like.episodes.tables import Tables
@@ -37,8 +39,7 @@ class EpisodeStore:
         transform: Transform | None = None,
         exclude: Collection[str] = (),
     ) -> None:
-        if not isinstance(env, RL4COEnvBase):
-            raise InputError(f"env must be an RL4COEnvBase, not {type(env).__name__}")
+        env = _require_env(env)
         if transform is not None and not isinstance(transform, Transform):
             raise InputError(f"transform must be a TorchRL Transform, not {type(transform).__name__}")
         if isinstance(exclude, str) or not {"done", "action", "reward"}.isdisjoint(exclude):
@@ -75,7 +76,7 @@ class EpisodeStore:
 
         With several solutions per instance, `actions` is `[S * B, T]` and start-major, as policies give it.
         """
-        self._tables.append(packing.play(self.env, self._untransformed(td), actions, self.exclude))
+        self._append(packing.play(self.env, self._untransformed(td), actions, self.exclude))
 
     def extend(self, batch: TensorDictBase) -> int:
         """Store the episodes that end in a Collector's batch or a rollout, `[*B, T]`, and count them.
@@ -84,13 +85,24 @@ class EpisodeStore:
         """
         episodes, waiting = packing.gather_episodes(self._untransformed(batch), self._waiting, self.exclude)
         if episodes is not None:
-            self._tables.append(episodes)
+            self._append(episodes)
         self._waiting = waiting
         return 0 if episodes is None else len(episodes.lengths)
 
     def drop_unfinished(self) -> None:
         """Forget the episodes that wait for a Collector's next batch."""
         self._waiting = None
+
+    def _append(self, episodes: packing.Packed) -> None:
+        """Episodes may come with or without a random transform's draws, and follow the first ones in that."""
+        preprocessing, held = self._preprocessing, self._tables.state_keys
+        if preprocessing is not None and preprocessing.drawn and held:
+            first = TensorDict(episodes.first, [len(episodes.lengths)])
+            unheld = [key for key in preprocessing.drawn if key not in held]
+            if len(unheld) < len(preprocessing.drawn):
+                first = preprocessing.with_draws(first)
+            episodes = replace(episodes, first=packing.leaves(first.exclude(*unheld)))
+        self._tables.append(episodes)
 
     def _untransformed(self, td: TensorDictBase) -> TensorDictBase:
         """Without what `env.transform()` did, since sampling does that again."""
@@ -171,8 +183,7 @@ class EpisodeStore:
         transform: Transform | None = None,
     ) -> Self:
         """Reopen a saved store of `env`, with its own capacity unless one is given. The file is only read."""
-        if not isinstance(env, RL4COEnvBase):
-            raise InputError(f"env must be an RL4COEnvBase, not {type(env).__name__}")
+        env = _require_env(env)
         with archive.read_archive(path) as (header, chunks):
             _require_same_rules(header["env"], header["rules"], env)
             store = cls(
@@ -190,7 +201,13 @@ class EpisodeStore:
 
     def require_env(self, env: RL4COEnvBase) -> None:
         """Raise unless `env` has the rules that these episodes were played by."""
-        _require_same_rules(self.env.name, _rules_of(self.env), env)
+        _require_same_rules(self.env.name, _rules_of(self.env), _require_env(env))
+
+
+def _require_env(env: Any) -> RL4COEnvBase:
+    if not isinstance(env := plain_env(env), RL4COEnvBase):
+        raise InputError(f"env must be an RL4COEnvBase, not {type(env).__name__}")
+    return env
 
 
 def _rules_of(env: RL4COEnvBase) -> dict[str, Any]:

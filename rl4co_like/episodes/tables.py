@@ -41,6 +41,11 @@ class Tables:
     def nbytes(self) -> int:
         return sum(ring[:].bytes() for ring in (self._episode_ring, self._step_ring) if ring is not None)
 
+    @property
+    def state_keys(self) -> set[str]:
+        """The entries of a first state. There are none until episodes have come."""
+        return set() if self._episode_ring is None else set(self._episode_ring[:]["state"].keys())
+
     def append(self, new: Packed) -> None:
         """Add episodes, in time that does not depend on how many are held. The oldest make room, whole."""
         if (longest := int(new.lengths.max())) > self.capacity:

@@ -183,6 +183,32 @@ def test_the_env_s_own_transform_applies_once_however_episodes_arrive(assert_sam
     assert store.sample(5)["locs"].max() < 1.001 < store.solutions()[0]["locs"].max()
 
 
+def test_a_store_takes_the_transformed_env(assert_same, tmp_path):
+    env = TSPEnv(generator_params={"num_loc": 4, "max_loc": 100.0}, transform="normalize_coordinates")
+    live = env.transform()
+    steps, store = live.rollout(10), EpisodeStore(live, 100)
+    store.extend(steps)
+    store.save(tmp_path / "store")
+    assert_same(EpisodeStore.load(tmp_path / "store", live).transitions()[:], steps)
+    with pytest.raises(InputError, match="would be lost"):
+        EpisodeStore(live.append_transform(RewardScaling(0.0, 10.0)), 100)
+
+
+@pytest.mark.parametrize("order", [("add", "live", "plain"), ("live", "add", "plain")])
+def test_episodes_with_and_without_a_drawn_symmetry_mix(order):
+    env = TSPEnv(generator_params={"num_loc": 4}, transform="random_symmetry", seed=0)
+    store, played = EpisodeStore(env, 100), []
+    for way in order:
+        steps = (env.transform() if way == "live" else env).rollout(10)
+        store.add(steps[:1], steps["action"][None]) if way == "add" else store.extend(steps)
+        played.append(env.preprocessing.original(steps)["locs"])
+    episodes = store.episodes()[:]
+    locs, raw = episodes["locs"], episodes["untransformed_locs"]
+    assert raw.equal(torch.stack(played)) and (episodes["next", "locs"] == locs[:, :1]).all()
+    torch.testing.assert_close(torch.cdist(locs, locs), torch.cdist(raw, raw))
+    assert ("symmetry" in store.solutions()[0]) == (order[0] == "live")
+
+
 def test_a_transform_written_for_buffers_is_applied_as_it_is(env):
     start, transform = env.reset(batch_size=1), ObservationNorm(0.0, 2.0, in_keys=[("next", "locs")])
     store = EpisodeStore(env, 100, transform=transform)

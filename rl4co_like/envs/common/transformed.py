@@ -32,9 +32,10 @@ class EnvTransforms:
             )
         functions = [step for step in steps if is_function_of_state(step)]
         self.preprocessing = Preprocessing(functions, env) if functions else None
-        self.live_only = [step for step in steps if not is_function_of_state(step)]
-        if self.live_only:
-            names = ", ".join(map(name_of, self.live_only))
+        live_only = [step for step in steps if not is_function_of_state(step)]
+        self.steps = live_only if self.preprocessing is None else [self.preprocessing, *live_only]
+        if live_only:
+            names = ", ".join(map(name_of, live_only))
             warnings.warn(
                 f"{names}: no function of the state alone, so it acts in env.transform(), but not on what "
                 "policies or stored episodes see",
@@ -43,8 +44,7 @@ class EnvTransforms:
 
     def wrap(self, env: "RL4COEnvBase") -> Any:
         """A new `PreprocessedEnv`, or the env itself if there are no steps."""
-        steps = self.live_only if self.preprocessing is None else [self.preprocessing, *self.live_only]
-        return PreprocessedEnv(env, Compose(*(step.clone() for step in steps))) if steps else env
+        return PreprocessedEnv(env, Compose(*(step.clone() for step in self.steps))) if self.steps else env
 
 
 class PreprocessedEnv(TransformedEnv):
@@ -61,3 +61,12 @@ class PreprocessedEnv(TransformedEnv):
 
     def _assert_tensordict_shape(self, tensordict: TensorDictBase) -> None:
         self.base_env._assert_tensordict_shape(tensordict)
+
+
+def plain_env(env: Any) -> Any:
+    """The env behind the result of `env.transform()`, for a caller that applies `preprocessing` itself."""
+    if not isinstance(env, PreprocessedEnv):
+        return env
+    if len(env.transform) != len(env.base_env._transforms.steps):
+        raise InputError("steps that were added to env.transform() would be lost: give them as transform=")
+    return env.base_env
