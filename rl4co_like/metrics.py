@@ -1,7 +1,7 @@
 """`report`, and the tally behind it. Values stay on their device until the tally is read."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from numbers import Real
@@ -22,12 +22,13 @@ _PRIME = 2654435761
 def report(name: str, value: Any) -> None:
     """Log `value` as `<phase>/<name>`. Outside a run this does nothing.
 
-    A number gives a mean, a list, array or tensor also a histogram, and a string gives text.
+    A number gives a mean, a list, array or tensor also a histogram, and a string gives text. A name that
+    the run logs by itself, such as `reward`, is refused.
     """
     if (scope := _scope.get()) is not None:
         if not isinstance(name, str) or not name:
             raise InputError(f"a metric's name must be a string that is not empty, not {name!r}")
-        scope.tally.add(f"{scope.phase}/{name}{scope.suffix}", value, scope.instances)
+        scope.tally.add(f"{scope.phase}/{name}{scope.suffix}", value, scope.instances, by_report=True)
 
 
 def standardize(name: str, value: Any) -> Tensor | str:
@@ -108,9 +109,19 @@ class Tally:
 
     def __init__(self) -> None:
         self._entries: dict[str, _Series | str] = {}
+        self._by_report: dict[str, bool] = {}
 
-    def add(self, name: str, value: Any, weight: Tensor | float = 1, histogram: bool = True) -> None:
+    def add(
+        self,
+        name: str,
+        value: Any,
+        weight: Tensor | float = 1,
+        histogram: bool = True,
+        by_report: bool = False,
+    ) -> None:
         """A single number counts `weight` times in its mean, and each entry of an array counts once."""
+        if self._by_report.setdefault(name, by_report) != by_report:
+            raise InputError(f"the run logs the metric {name!r} by itself: give report() another name")
         value = standardize(name, value)
         if isinstance(value, Tensor) and not value.numel():
             return
@@ -179,13 +190,17 @@ def set_scope(scope: Scope | None) -> None:
 
 
 @contextmanager
-def muted() -> Iterator[None]:
-    """Drop reports, as those of a baseline's own episodes are."""
-    token = _scope.set(None)
+def scoped(scope: Scope | None) -> Iterator[None]:
+    token = _scope.set(scope)
     try:
         yield
     finally:
         _scope.reset(token)
+
+
+def muted() -> AbstractContextManager[None]:
+    """Drop reports, as those of a baseline's own episodes are."""
+    return scoped(None)
 
 
 def _spread(values: Tensor, count: int, first: int = 0) -> Tensor:

@@ -79,6 +79,18 @@ def test_gradients_are_right_despite_closed_branches():
     assert torch.autograd.gradcheck(outputs, [level.double().requires_grad_() for level in levels])
 
 
+def test_logits_may_be_masked_already():
+    (jobs, machines), mask = random_case((4, 3), rows=2)
+    mask[:, 0] = False
+    masked = jobs.where(mask.any(-1), -math.inf), machines.where(mask, -math.inf)
+    results = []
+    for levels in (jobs, machines), masked:
+        distribution = HierarchicalCategorical(*(each.requires_grad_() for each in levels), mask=mask)
+        outputs = torch.cat([distribution.entropy(), distribution.log_prob(torch.tensor([3, 2]))])
+        results.append([outputs, distribution.mode, *torch.autograd.grad(outputs.sum(), levels)])
+    torch.testing.assert_close(*results, equal_nan=False)
+
+
 def test_a_branch_may_end_early_and_logits_may_ignore_the_choice_above():
     tree = {0: None, 1: [], 2: {0, 1}}
     for mask, batch in (tree, ()), (NonTensorData(tree, batch_size=[2]), (2,)):

@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 from rl4co_like.envs import TSPEnv, TSPkoptEnv
 from rl4co_like.errors import InputError
 from rl4co_like.metrics import current_scope, report
-from rl4co_like.models import POMO, REINFORCE, AttentionModel, AttentionModelPolicy
+from rl4co_like.models import EAS, POMO, REINFORCE, ActiveSearch, AttentionModel, AttentionModelPolicy
 from rl4co_like.models.algorithms import get_algorithm_class
 from rl4co_like.models.policies.evaluation import best_solutions
 
@@ -125,6 +125,60 @@ def test_a_row_is_the_mean_since_the_last_one(log_on_step, expected, small, logg
     assert numbers(tmp_path, "train/step") == expected
     assert numbers(tmp_path, "val/late") == numbers(tmp_path, "val/reward")
     assert not (tmp_path / "validation.png").exists()
+
+
+@pytest.mark.parametrize("name", ["reward", "max_reward", "instances_per_second"])
+def test_a_name_that_the_run_logs_is_refused(name, small, make_trainer):
+    class Clashing(TSPEnv):
+        def _get_reward(self, td, actions):
+            report(name, 100.0)
+            return super()._get_reward(td, actions)
+
+    with pytest.raises(InputError, match=f"logs the metric 'train/{name}' by itself"):
+        make_trainer(max_epochs=1).fit(POMO(tsp(Clashing), policy_kwargs=small, **SIZES))
+    assert current_scope() is None
+
+
+def test_a_late_report_cannot_replace_a_logged_metric(small, make_trainer):
+    class Late(POMO):
+        def on_validation_epoch_end(self):
+            report("reward", 100.0)
+
+    with pytest.raises(InputError, match="logs the metric 'val/reward' by itself"):
+        make_trainer(max_epochs=1).fit(Late(tsp(), policy_kwargs=small, **SIZES))
+
+
+@pytest.mark.parametrize("module", [ActiveSearch, EAS])
+def test_searches_log_reports_after_each_batch(module, small, logger, make_trainer, tmp_path):
+    class Watched(TSPEnv):
+        def _get_reward(self, td, actions):
+            report("x", td["locs"][..., 0, 0].mean())
+            report("mood", "calm")
+            return super()._get_reward(td, actions)
+
+    env, trainer = tsp(Watched), make_trainer(logger=logger)
+    policy, instances = AttentionModelPolicy(env=env, **small), env.generate(2)
+    trainer.fit(module(env, policy, instances, 1, max_iters=2, augment_size=1, num_samples=2))
+    assert numbers(tmp_path, "train/x") == pytest.approx(instances["locs"][:, 0, 0].tolist())
+    assert column(tmp_path, "train/mood") == ["calm"] * 2 and "train/x" in trainer.callback_metrics
+    assert current_scope() is None
+
+
+def test_a_users_callback_sees_this_epochs_metrics(small, logger, make_trainer, tmp_path):
+    seen = {"train/reward": [], "val/reward": []}
+
+    class Watch(Callback):
+        def on_validation_start(self, trainer, module):
+            seen["train/reward"].append(float(trainer.callback_metrics["train/reward"]))
+
+        def on_validation_epoch_end(self, trainer, module):
+            seen["val/reward"].append(float(trainer.callback_metrics["val/reward"]))
+
+    options = {"log_on_step": False, "log_pictures": False, "optimizer_kwargs": {"lr": 0.1}}
+    trainer = make_trainer(max_epochs=2, logger=logger, callbacks=[Watch()])
+    trainer.fit(POMO(tsp(), policy_kwargs=small, **SIZES | options))
+    for name, values in seen.items():
+        assert values == pytest.approx(numbers(tmp_path, name)) and values[0] != values[1]
 
 
 class Reads(TorchFunctionMode, Callback):

@@ -14,7 +14,9 @@ from torch.utils.data import DataLoader
 from rl4co_like.data import TensorDictDataset
 from rl4co_like.envs import RL4COEnvBase
 from rl4co_like.errors import InputError, require_count
+from rl4co_like.metrics import Scope, Tally, scoped, summarize
 from rl4co_like.models.algorithms.optimization import make_optimizer
+from rl4co_like.models.algorithms.reporter import publish
 from rl4co_like.models.policies.adaptation import require_tables
 from rl4co_like.models.policies.constructive import ConstructivePolicy
 from rl4co_like.models.policies.evaluation import join_solutions
@@ -80,17 +82,22 @@ class ActiveSearch(LightningModule):
             raise InputError("the search runs on one device: split the dataset to use several")
         self._moved = copy.deepcopy(self.policy).to(self.device)
         self._found: list[tuple[Tensor, Tensor]] = []
+        self._tally = Tally()
 
     def training_step(self, batch: TensorDict, batch_idx: int) -> Tensor:
         seconds = None if self.budget.seconds is None else self.budget.seconds / len(batch)
         limits: dict[str, Any] = {"rounds": self.budget.rounds, "time_limit": seconds}
-        with torch.autocast(self.device.type, enabled=False):
+        scope = Scope(self._tally, "train", instances=len(batch))
+        with torch.autocast(self.device.type, enabled=False), scoped(scope):
             actions, reward = search(
                 self._moved, self.env, batch, batch_size=len(batch), **limits, **self.options
             )
         self._found.append((actions.cpu(), reward.cpu()))
         self.log("max_reward", reward.mean(), prog_bar=True, batch_size=len(batch))
         return self.placeholder * 0
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        publish(self.trainer, summarize([self._tally.drain()]))
 
     def on_train_epoch_end(self) -> None:
         self.instance_solutions = join_solutions(self.env, [actions for actions, _ in self._found])

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from rl4co_like.metrics import Scope, Summary, Tally, set_scope, summarize
 from rl4co_like.models.algorithms.pictures import Pictures
+from rl4co_like.models.algorithms.progress import ProgressKeeper
 from rl4co_like.models.algorithms.ranks import RankAgreement, gather
 from rl4co_like.models.algorithms.writers import write_summary
 
@@ -28,7 +29,7 @@ class Reporter(Callback):
 
     def setup(self, trainer: Trainer, module: Any, stage: str) -> None:
         # Lightning puts a module's callbacks last, but users' callbacks read the metrics that these log.
-        callbacks, own = vars(trainer)["callbacks"], (RankAgreement, Reporter)
+        callbacks, own = vars(trainer)["callbacks"], (RankAgreement, ProgressKeeper, Reporter)
         vars(trainer)["callbacks"] = sorted(callbacks, key=lambda each: not isinstance(each, own))
         self._training, self._evaluation, self._pictures = Tally(), Tally(), Pictures()
         self._instances = self._seconds = 0.0
@@ -42,7 +43,9 @@ class Reporter(Callback):
     # Training.
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        self._flushed_step = trainer.global_step
+        # A resumed run logs at the same steps as an uninterrupted one.
+        interval = max(1, trainer.log_every_n_steps)  # type: ignore[attr-defined]
+        self._flushed_step = trainer.global_step - trainer.global_step % interval
         self.on_train_epoch_start(trainer, module)
 
     def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
@@ -76,7 +79,7 @@ class Reporter(Callback):
         if self._instances:
             self._training.add("train/instances_per_second", self._instances / self._seconds)
             self._instances = self._seconds = 0.0
-        _publish(trainer, module, _pool(self._training))
+        _flush(trainer, module, self._training)
 
     # Validation and tests.
 
@@ -119,7 +122,7 @@ class Reporter(Callback):
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         # The module's own hook at the epoch's end comes after ours, and may have reported more.
-        _publish(trainer, module, _pool(self._evaluation))
+        _flush(trainer, module, self._evaluation)
         if self._pictures.is_due or not _is_fitting(trainer):
             self._pictures.draw(trainer, module.env)
         if _is_fitting(trainer) and not trainer.sanity_checking:
@@ -152,14 +155,18 @@ def _pool(tally: Tally) -> Summary:
     return summarize(gather(tally.drain()))
 
 
-def _publish(trainer: Trainer, module: Any, summary: Summary) -> None:
-    """Past `module.log`, which would read each value of the progress bar again at every step."""
+def publish(trainer: Trainer, summary: Summary) -> None:
+    """Past `module.log`, which takes only numbers, and would read the progress bar's again at every step."""
     tensors = {name: torch.tensor(value) for name, value in summary.scalars.items()}
     trainer.callback_metrics.update(tensors)
     trainer.logged_metrics.update(tensors)
+    _write(trainer, summary)
+
+
+def _flush(trainer: Trainer, module: Any, tally: Tally) -> None:
+    publish(trainer, summary := _pool(tally))
     headlines = {name: value for name, value in summary.scalars.items() if _is_headline(module, name)}
     trainer.progress_bar_metrics.update(headlines)
-    _write(trainer, summary)
 
 
 def _write(trainer: Trainer, summary: Summary) -> None:
