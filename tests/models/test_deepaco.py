@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from rl4co_like.envs import get_env
+from rl4co_like.envs import TSPEnv, get_env
 from rl4co_like.errors import InputError
 from rl4co_like.models import DeepACO, DeepACOPolicy, NARGNNPolicy
 from rl4co_like.models.algorithms.deepaco import deepaco_loss
@@ -73,6 +73,8 @@ def test_it_trains_and_its_colony_returns_checked_solutions(name, searches, make
         (lambda: DeepACO(get_env("jssp")), "jssp has no such walk"),
         (lambda: DeepACO(get_env("spctsp")), "hidden values"),
         (lambda: DeepACO(get_env("mdcpdp")), "no local search: set train_with_local_search=False"),
+        (lambda: DeepACO(get_env("mtsp"), DeepACOPolicy("mtsp", **TINY)), "mtsp has no local search"),
+        (lambda: DeepACOPolicy("mtsp", aco_kwargs={"use_local_search": True}), "use_local_search out of"),
         (lambda: DeepACO(get_env("tsp"), policy=NARGNNPolicy(**TINY)), "trains a DeepACOPolicy"),
         (lambda: DeepACOPolicy(aco_kwargs={"alfa": 1}), "did you mean 'alpha'"),
         (lambda: DeepACOPolicy(n_ants={"training": 3}), "did you mean 'train'"),
@@ -81,3 +83,12 @@ def test_it_trains_and_its_colony_returns_checked_solutions(name, searches, make
 def test_what_cannot_work_is_refused_at_construction(build, message):
     with pytest.raises(InputError, match=message):
         build()
+
+
+def test_an_envs_own_local_search_is_accepted_without_being_run():
+    class Own(TSPEnv):
+        def local_search(self, td, actions):
+            raise AssertionError("nothing is solved yet")
+
+    for env in (Own(), get_env("mtsp", cost_type="sum")):
+        assert DeepACO(env, policy_kwargs=TINY).policy.colony.use_local_search

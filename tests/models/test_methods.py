@@ -177,7 +177,7 @@ def test_every_recipe_builds_its_algorithm_and_optimiser(path, make_trainer):
         (lambda env: PPO(env, torch.nn.Linear(1, 1)), "needs a ConstructivePolicy"),
         (lambda env: PPO(env, policy_kwargs={"train_decode_type": "greedy"}), "train_decode_type"),
         (lambda env: PPO(env, mini_batch_size=1.5), "mini_batch_size"),
-        (lambda env: PPO(env, clip_range=0), "clip_range must be a number above 0"),
+        (lambda env: PPO(env, clip_range=0), "clip_range must be above 0"),
         (lambda env: SymNCO(env, num_augment=1), "num_augment or num_starts"),
         (lambda env: SymNCO(env, AttentionModelPolicy(encoder=Heatmap())), "needs node embeddings"),
         (lambda env: SymNCO(env, alpha=-1), "alpha"),

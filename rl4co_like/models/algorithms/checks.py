@@ -1,9 +1,7 @@
 """What an algorithm asks of its arguments, env and policy, at construction."""
 
-import math
 import warnings
 from collections.abc import Sequence
-from numbers import Real
 
 import torch
 from torch import nn
@@ -13,14 +11,6 @@ from rl4co_like.errors import InputError
 from rl4co_like.models.policies.augmentation import Augmentation, require_augmentation
 from rl4co_like.models.policies.constructive import ConstructivePolicy
 from rl4co_like.models.policies.evaluation import evaluating
-
-
-def require_weight(name: str, value: float, positive: bool = False) -> float:
-    """Return `value` if it is a finite number of at least 0, or above 0 if `positive`."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if not (is_number and 0 <= value < math.inf) or (positive and value == 0):
-        raise InputError(f"{name} must be a number {'above' if positive else 'of at least'} 0, not {value!r}")
-    return value
 
 
 def require_constructive_env(algorithm: object, env: RL4COEnvBase) -> None:

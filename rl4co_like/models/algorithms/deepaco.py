@@ -7,9 +7,10 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from rl4co_like.envs import RL4COEnvBase
+from rl4co_like.envs.common.objects import repeat_rows
 from rl4co_like.errors import InputError
 from rl4co_like.models.algorithms.module import RL4COLitModule
-from rl4co_like.models.policies.colony import DeepACOPolicy, has_local_search
+from rl4co_like.models.policies.colony import DeepACOPolicy, require_local_search
 from rl4co_like.models.policies.episodes import from_flat, to_flat
 
 
@@ -38,18 +39,16 @@ class DeepACO(RL4COLitModule):
             policy_kwargs = dict(policy_kwargs or {})
             colony = policy_kwargs.get("aco_kwargs") or {}
             policy_kwargs["aco_kwargs"] = {"use_local_search": train_with_local_search, **colony}
-        try:
-            super().__init__(env, policy, policy_kwargs=policy_kwargs, **kwargs)
-        except InputError as error:
-            raise InputError(str(error).replace("use_local_search", "train_with_local_search")) from error
+        super().__init__(env, policy, policy_kwargs=policy_kwargs, **kwargs)
         if not isinstance(self.policy, DeepACOPolicy):
             raise InputError(f"DeepACO trains a DeepACOPolicy, not {type(self.policy).__name__}")
         if baseline != "no":
             raise InputError(f"DeepACO's baseline is 'no', not {baseline!r}")
         if self.policy.n_ants["train"] < 2:
             raise InputError("DeepACO compares ants with each other, so n_ants must be at least 2")
-        if train_with_local_search and not has_local_search(env):
-            raise InputError(f"{env.name} has no local search: set train_with_local_search=False")
+        is_checked = self.policy.colony.use_local_search and self.policy.env is self.env
+        if train_with_local_search and not is_checked:
+            require_local_search(self.env)
         if not 0 <= ls_reward_aug_W <= 1:
             raise InputError(f"ls_reward_aug_W must be from 0 to 1, not {ls_reward_aug_W}")
         self.search_weight = ls_reward_aug_W if train_with_local_search else 0.0
@@ -66,7 +65,7 @@ class DeepACO(RL4COLitModule):
             searched = reward
             if self.search_weight:
                 improved = self.policy.colony.improve(td, self.env, from_flat(out["actions"], len(td)))
-                rows = td.expand(reward.shape[1], len(td)).reshape(-1)
+                rows = repeat_rows(td, reward.shape[1])
                 searched = from_flat(self.env.get_reward(rows, to_flat(improved)), len(td))
             out["loss"] = deepaco_loss(reward, searched, log_likelihood, self.search_weight)
         return {"loss": out.get("loss"), **self.log_metrics(out, phase, dataloader_idx)}

@@ -12,9 +12,10 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from rl4co_like.envs import RL4COEnvBase
-from rl4co_like.errors import InputError, require_count
+from rl4co_like.envs.common.arguments import require_amount
+from rl4co_like.errors import InputError, require_count, require_number
 from rl4co_like.models.algorithms.baselines import CriticBaseline
-from rl4co_like.models.algorithms.checks import require_constructive, require_weight
+from rl4co_like.models.algorithms.checks import require_constructive
 from rl4co_like.models.algorithms.module import RL4COLitModule
 from rl4co_like.models.policies.constructive import ConstructivePolicy
 from rl4co_like.models.policies.replay import Recording, record, rescore
@@ -62,16 +63,16 @@ class PPO(RL4COLitModule):
         if decode_type != "sampling":
             raise InputError(f"PPO's ratio needs train_decode_type='sampling', not {decode_type!r}")
         self.baseline = CriticBaseline(env, critic, critic_kwargs)
-        self.clip_range = require_weight("clip_range", clip_range, positive=True)
+        self.clip_range = require_number("clip_range", clip_range, positive=True)
         self.ppo_epochs = require_count("ppo_epochs", ppo_epochs)
         if not (isinstance(mini_batch_size, float) and 0 < mini_batch_size <= 1):
             require_count("mini_batch_size, unless it is a share above 0 and up to 1.0,", mini_batch_size)
         self.mini_batch_size = mini_batch_size
-        self.vf_lambda = require_weight("vf_lambda", vf_lambda)
-        self.entropy_lambda = require_weight("entropy_lambda", entropy_lambda)
+        self.vf_lambda = require_amount("vf_lambda", vf_lambda)
+        self.entropy_lambda = require_amount("entropy_lambda", entropy_lambda)
         self.normalize_adv = normalize_adv
         if max_grad_norm is not None:
-            require_weight("max_grad_norm", max_grad_norm, positive=True)
+            require_number("max_grad_norm", max_grad_norm, positive=True)
         self.max_grad_norm = max_grad_norm
         self._updates: deque[MiniBatch] = deque()
 
@@ -93,6 +94,8 @@ class PPO(RL4COLitModule):
     @torch.no_grad()
     def collect(self, td: TensorDict) -> list[MiniBatch]:
         """Play the reset state `td`. Each mini-batch is played alone, so batch norm sees it as updates do."""
+        # Here the policy is still in training mode, so it takes on the env's transform and its random draws.
+        td = self.policy.start(td, self.env).state
         size = self.mini_batch_size
         played = []
         for part in td.split(math.ceil(size * len(td)) if isinstance(size, float) else size):

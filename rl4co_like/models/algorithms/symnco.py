@@ -8,8 +8,9 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from rl4co_like.envs import RL4COEnvBase
+from rl4co_like.envs.common.arguments import require_amount
 from rl4co_like.errors import InputError, require_count
-from rl4co_like.models.algorithms.checks import count_copies, require_constructive, require_weight
+from rl4co_like.models.algorithms.checks import count_copies, require_constructive
 from rl4co_like.models.algorithms.module import RL4COLitModule
 from rl4co_like.models.algorithms.reports import BEST_OF_MANY_METRICS, report_best
 from rl4co_like.models.policies.augmentation import Augmentation, augment
@@ -56,7 +57,7 @@ class SymNCO(RL4COLitModule):
         if self.num_augment * self.num_starts == 1:
             raise InputError("SymNCO compares an instance's episodes: set num_augment or num_starts above 1")
         self.augment_fn, self.feats = augment_fn, feats
-        self.alpha, self.beta = require_weight("alpha", alpha), require_weight("beta", beta)
+        self.alpha, self.beta = require_amount("alpha", alpha), require_amount("beta", beta)
         self.seeks_invariance = alpha > 0 and self.num_augment > 1
         self.projection_head: nn.Module | None = None
         if self.seeks_invariance:

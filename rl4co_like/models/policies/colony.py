@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from inspect import getattr_static
 from typing import Any
 
 import torch
@@ -9,8 +10,9 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rl4co_like.envs import RL4COEnvBase
-from rl4co_like.envs.common.samplers import require_number
-from rl4co_like.errors import InputError, require_count, require_known
+from rl4co_like.envs.common.constructive import ConstructiveEnv
+from rl4co_like.envs.common.objects import repeat_rows
+from rl4co_like.errors import InputError, require_count, require_known, require_number
 from rl4co_like.models.policies.decoding import MOST_STEPS, decode
 from rl4co_like.models.policies.episodes import from_flat, start_episodes, to_flat
 from rl4co_like.models.policies.heatmap import NARGNNPolicy, heatmap_chooser
@@ -68,7 +70,7 @@ class AntColony:
 
     def improve(self, td: TensorDict, env: RL4COEnvBase, actions: Tensor) -> Tensor:
         """`actions [B, S, T]` after the env's local search."""
-        rows = td.expand(actions.shape[1], len(td)).reshape(-1)
+        rows = repeat_rows(td, actions.shape[1])
         return from_flat(env.local_search(rows, to_flat(actions), **self.local_search_params or {}), len(td))
 
 
@@ -119,8 +121,8 @@ class DeepACOPolicy(NARGNNPolicy):
             raise InputError(
                 f"a colony keeps its best ant, and in {self.env_name} that would use hidden values"
             )
-        if self.colony.use_local_search and not has_local_search(self.env):
-            raise InputError(f"{self.env_name} has no local search: set use_local_search=False")
+        if self.colony.use_local_search:
+            require_local_search(self.env)
 
     def forward(  # type: ignore[override]
         self,
@@ -145,16 +147,22 @@ class DeepACOPolicy(NARGNNPolicy):
         return {"reward": reward, "actions": actions}
 
 
-def has_local_search(env: RL4COEnvBase) -> bool:
-    """Whether `local_search` serves the env's own instances."""
-    td = env.reset(env.generate(1, seed=0))
-    episodes = start_episodes(env, td, 1)
-    even = td["action_mask"].new_zeros(1, *td["action_mask"].shape[-1:] * 2, dtype=torch.float32)
-    with torch.no_grad():
-        chooser = heatmap_chooser(even, env.features, DecodingOptions())
-        actions = decode(chooser, episodes, sample=False, max_steps=MOST_STEPS).action[..., 0].T
+def require_local_search(env: RL4COEnvBase) -> None:
+    if not _has_local_search(env):
+        raise InputError(
+            f"{env.name} has no local search: set train_with_local_search=False, "
+            "and leave use_local_search out of aco_kwargs"
+        )
+
+
+def _has_local_search(env: Any) -> bool:
+    """Whether the env has a method of its own, or else a bridge to a classical search for its instances."""
+    method = getattr_static(env, "local_search")
+    if method is not getattr_static(ConstructiveEnv, "local_search"):
+        return method is not RL4COEnvBase.local_search
+    state = env.reset(env.generate(1, seed=0))
     try:
-        env.local_search(td, actions)
+        env.solver_bridge({k: v.numpy(force=True)[0] for k, v in state.items() if isinstance(v, Tensor)})
     except NotImplementedError:
         return False
     return True
