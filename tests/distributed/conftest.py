@@ -1,3 +1,4 @@
+import csv
 import os
 import signal
 import subprocess
@@ -33,3 +34,14 @@ def run_together():
         return outputs
 
     return run
+
+
+@pytest.fixture(scope="session")
+def last():
+    """The last value of a metric in a run's folder."""
+
+    def last(folder, name):
+        with (folder / "metrics.csv").open() as stream:
+            return [float(row[name]) for row in csv.DictReader(stream) if row[name]][-1]
+
+    return last

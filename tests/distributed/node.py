@@ -14,10 +14,10 @@ from lightning import Callback, Trainer
 
 from rl4co_like.cli import main
 from rl4co_like.envs import ATSPEnv, JSSPEnv, TSPEnv, TSPkoptEnv
+from rl4co_like.episodes import EpisodeStore
 from rl4co_like.metrics import report
 from rl4co_like.models import POMO, REINFORCE, AttentionModelPolicy
 from rl4co_like.models.algorithms import baselines, get_algorithm_class
-from rl4co_like.models.policies.choosers import FusedChooser
 
 RANK = int(os.environ["RANK"])
 SMALL = {"embed_dim": 32, "num_heads": 2, "num_encoder_layers": 1, "feedforward_hidden": 32}
@@ -31,6 +31,7 @@ ALGORITHMS = {
     "symnco": {},
     "polynet": {"k": 2, "val_num_solutions": 2},
     "self_labeling": {"num_samples": 2},
+    "behavior_cloning": {},
     "matnet": {},
     "l2d": {"policy_kwargs": {}},
     "deepaco": {"train_with_local_search": False, "policy_kwargs": {"n_ants": 2, "n_iterations": 1}},
@@ -61,6 +62,10 @@ def algorithms():
         env = tsp({"improve": TSPkoptEnv, "matnet": ATSPEnv}.get(name, TSPEnv))
         if name == "l2d":
             env = JSSPEnv(generator_params={"num_jobs": 2, "num_machines": 2})
+        if name == "behavior_cloning":
+            arguments = {"episodes": EpisodeStore(env, 100)}
+            start = env.reset(env.generate(8, seed=0))
+            arguments["episodes"].add(start, env.greedy_solution(start))
         model = get_algorithm_class(name)(env, **SIZES | {"policy_kwargs": SMALL} | arguments)
         before = torch.nn.utils.parameters_to_vector(model.policy.parameters())
         fit(model, limit_val_batches=float(name != "am"))
@@ -194,28 +199,17 @@ def resuming():
     return whole.state_dict(), resumed.state_dict()
 
 
-def commands():
-    """No seed is given, and each node names a folder of its own. The last command is the good one."""
-    line = "train trainer.accelerator=cpu env.generator_params.num_loc=8 model.train_data_size=32 "
-    line += f"model.val_data_size=5 output_dir=run{RANK}"
-    results = []
-    for words in (
-        "trainer.max_steps=3",
-        f"trainer=ddp trainer.max_steps={3 + RANK}",
-        "trainer=ddp trainer.max_steps=3",
-    ):
-        with (
-            contextlib.redirect_stdout(io.StringIO()) as out,
-            contextlib.redirect_stderr(out),
-            patch.object(FusedChooser, "finish", autospec=True, side_effect=FusedChooser.finish) as fused,
-        ):
-            status = main(f"{line} {words}".split())
-        results.append((status, out.getvalue(), fused.call_count))
+def refusals():
+    """Command lines without `trainer=ddp`, and with settings that differ between the nodes."""
+    line, results = f"train trainer.accelerator=cpu output_dir=run{RANK}", []
+    for words in ("trainer.max_steps=3", f"trainer=ddp trainer.max_steps={3 + RANK}"):
+        with contextlib.redirect_stderr(io.StringIO()) as errors:
+            results.append((main(f"{line} {words}".split()), errors.getvalue()))
     return results
 
 
 if __name__ == "__main__":
     torch.manual_seed(RANK)
     scenarios = (algorithms, draws, t_test, validation, clock, gaps_in_gradients, bad_loss, resuming)
-    seen = {scenario.__name__: scenario() for scenario in (*scenarios, commands)}
+    seen = {scenario.__name__: scenario() for scenario in (*scenarios, refusals)}
     torch.save(seen, f"rank{RANK}.pt")

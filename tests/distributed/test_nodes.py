@@ -1,6 +1,7 @@
 """Two nodes under torchrun. `node.py` runs the scenarios once, and these tests compare what the ranks saw."""
 
 import socket
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -9,16 +10,28 @@ import yaml
 
 from rl4co_like import load_policy
 
+WATCH = """
+import os
+from rl4co_like.metrics import report
+from rl4co_like.models.policies.choosers import FusedChooser
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory, run_together):
+def finish(*arguments, finish=FusedChooser.finish, **options):
+    report("fused_on_rank", int(os.environ["RANK"]))
+    return finish(*arguments, **options)
+
+FusedChooser.finish = finish
+"""
+
+
+@pytest.fixture
+def torchrun(tmp_path, run_together):
+    """Start a node for each list of words, and return their outputs."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-    launch = f"-m torch.distributed.run --nnodes 2 --master-addr 127.0.0.1 --master-port {port}"
-    launch += " --local-addr 127.0.0.1 --nproc-per-node 1 --node-rank"
-    folder, script = tmp_path_factory.mktemp("nodes"), str(Path(__file__).with_name("node.py"))
-    run_together(folder, *([*launch.split(), node, script] for node in "01"))
-    return folder
+    program = str(Path(sysconfig.get_path("scripts"), "torchrun"))
+    flags = f"--nnodes 2 --nproc-per-node 1 --master-addr 127.0.0.1 --master-port {port}"
+    launch = [program, *flags.split(), "--local-addr", "127.0.0.1", "--node-rank"]
+    return lambda first, second: run_together(tmp_path, [*launch, "0", *first], [*launch, "1", *second])
 
 
 def check_algorithms(first, second):
@@ -71,19 +84,29 @@ def check_resuming(first, second):
     torch.testing.assert_close(*second, rtol=0, atol=0)
 
 
-def check_commands(first, second):
-    for alone, different, (status, _, fused_calls) in (first, second):
+def check_refusals(first, second):
+    for alone, different in (first, second):
         assert alone[0] == 2 and "use trainer=ddp" in alone[1]
         assert different[0] == 2 and "trainer.max_steps is 3 on rank 0 and 4 on rank 1" in different[1]
-        assert status == 0 and fused_calls > 3
-    assert "Trained for 3 steps" in first[-1][1] and not second[-1][1]
 
 
-def test_the_ranks_agree(folder, subtests):
+def test_the_ranks_agree(torchrun, tmp_path, subtests):
     """One test, so that the nodes start only once however the suite is spread over workers."""
-    first, second = (torch.load(folder / f"rank{rank}.pt") for rank in (0, 1))
+    torchrun(*[[str(Path(__file__).with_name("node.py"))]] * 2)
+    first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in (0, 1))
     for scenario in first:
         with subtests.test(scenario):
             globals()[f"check_{scenario}"](first[scenario], second[scenario])
-    assert load_policy(folder / "run0").env_name == "tsp" and not (folder / "run1").exists()
-    assert yaml.safe_load((folder / "run0/config.yaml").read_text())["trainer"]["num_nodes"] == 2
+
+
+def test_the_command_in_the_guide_trains_on_two_nodes(torchrun, last, tmp_path):
+    """No seed is given, and each node names a folder of its own."""
+    (tmp_path / "watch.py").write_text(WATCH)
+    line = "-m rl4co_like train env=cvrp trainer=ddp trainer.accelerator=cpu trainer.max_steps=3"
+    line += " imports=[watch] env.generator_params.num_loc=8 model.train_data_size=32 model.val_data_size=5"
+    first, second = torchrun(*(f"{line} output_dir=run{node}".split() for node in (0, 1)))
+    assert "Trained for 3 steps" in first and "Trained" not in second
+    run = tmp_path / "run0"
+    assert load_policy(run).env_name == "cvrp" and not (tmp_path / "run1").exists()
+    assert yaml.safe_load((run / "config.yaml").read_text())["trainer"]["num_nodes"] == 2
+    assert last(run, "train/fused_on_rank") == 0.5

@@ -1,7 +1,5 @@
 """Sweeps whose jobs start processes, or run in processes of their own."""
 
-import csv
-
 import pytest
 import yaml
 from hydra import compose, initialize_config_dir
@@ -35,19 +33,14 @@ def sweep(tmp_path, run_together):
     return lambda words: run_together(tmp_path, f"{SWEEP} {words}".split())[0]
 
 
-def last(folder, name):
-    with (folder / "metrics.csv").open() as stream:
-        return [float(row[name]) for row in csv.DictReader(stream) if row[name]][-1]
-
-
-def test_each_job_of_a_sweep_trains_on_two_processes(sweep, tmp_path):
+def test_each_job_of_a_sweep_trains_on_two_processes(sweep, last, tmp_path):
     assert sweep("seed=1,2 trainer=ddp trainer.devices=2").count("Trained for 4 steps") == 2
     for seed, folder in ((1, tmp_path / "a/0"), (2, tmp_path / "a/1")):
         assert yaml.safe_load((folder / "config.yaml").read_text())["seed"] == seed
         assert (last(folder, "train/rank"), last(folder, "val/rank")) == (0.5, 0)
 
 
-def test_submitit_runs_a_job_in_local_mode(sweep, tmp_path):
+def test_submitit_runs_a_job_in_local_mode(sweep, last, tmp_path):
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
     assert "Trained" not in sweep("hydra/launcher=slurm_local")
     (log,) = tmp_path.glob("a/.submitit/*/*.out")
