@@ -1,4 +1,4 @@
-"""What the pictures of subsets, graphs and packings share: their axes, and checks of their arrays."""
+"""What all pictures share: their axes, and checks of their arrays."""
 
 from collections.abc import Sequence
 
@@ -11,12 +11,13 @@ from rl4co_like.errors import InputError
 from rl4co_like.plots.style import INK, quiet_frame
 
 
-def styled_axes(ax: Axes | None, title: str, size: tuple[float, float] = (6, 6)) -> Axes:
-    """The given axes, or those of a new figure, with a quiet frame and a title."""
+def styled_axes(ax: Axes | None, title: str | None, size: tuple[float, float] = (6, 6)) -> Axes:
+    """The given axes, or those of a new figure, with a quiet frame and a title, shown as written."""
     if ax is None:
         _, ax = plt.subplots(figsize=size, layout="constrained")
     quiet_frame(ax)
-    ax.set_title(title, color=INK, fontsize=10)
+    if title is not None:
+        ax.set_title(title, color=INK, fontsize=10, parse_math=False)
     return ax
 
 
@@ -35,8 +36,11 @@ def finite_array(name: str, values: ArrayLike, shape: Sequence[int | str]) -> ND
 def index_array(name: str, indices: ArrayLike, count: int, first: int = 0) -> NDArray[np.int64]:
     """`indices` if they are a sequence of the `count` whole numbers from `first` on."""
     array = np.asarray(indices)
-    if array.ndim != 1 or not np.isin(array, first + np.arange(count)).all():
-        raise InputError(f"{name} must be a sequence of whole numbers from {first} to {first + count - 1}")
+    rule = f"{name} must be a sequence of whole numbers from {first} to {first + count - 1}"
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iuf"):
+        raise InputError(f"{rule}, not {indices!r:.60}")
+    if (outside := array[(array < first) | (array >= first + count) | (array % 1 != 0)]).size:
+        raise InputError(f"{rule}, but holds {outside[0]}")
     return array.astype(np.int64)
 
 

@@ -8,6 +8,7 @@ from matplotlib.patches import Rectangle
 from numpy.typing import ArrayLike
 
 from rl4co_like.errors import InputError
+from rl4co_like.plots.canvas import styled_axes
 from rl4co_like.plots.style import FAINT, INK, quiet_frame
 
 LEG = "#cf222e"
@@ -28,8 +29,7 @@ def draw_cost_matrix(
     order = np.arange(size) if tour is None else np.asarray(tour)
     if order.dtype.kind not in "iu" or order.ndim != 1 or not np.array_equal(np.sort(order), np.arange(size)):
         raise InputError(f"tour must hold each node from 0 to {size - 1} once")
-    if ax is None:
-        _, ax = plt.subplots(figsize=(6.6, 6), layout="constrained")
+    ax = styled_axes(ax, title, (6.6, 6))
 
     shown = np.ma.masked_array(matrix[np.ix_(order, order)], np.eye(size, dtype=bool))
     image = ax.imshow(shown, cmap=plt.get_cmap("Blues").with_extremes(bad=FAINT), interpolation="nearest")
@@ -43,8 +43,5 @@ def draw_cost_matrix(
     for axis, label in ((ax.xaxis, "to"), (ax.yaxis, "from")):
         axis.set_ticks(ticks, order[ticks].astype(str))
         axis.set_label_text(label, color=INK)
-    for axes in (ax, bar.ax):
-        quiet_frame(axes)
-    if title is not None:
-        ax.set_title(title, color=INK, parse_math=False)
+    quiet_frame(bar.ax)
     return ax

@@ -1,6 +1,5 @@
 """Draw a schedule as a Gantt chart."""
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
@@ -8,7 +7,8 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 from rl4co_like.errors import InputError
-from rl4co_like.plots.style import INK, group_colour, quiet_frame
+from rl4co_like.plots.canvas import styled_axes
+from rl4co_like.plots.style import INK, group_colour
 
 BAR_HEIGHT = 0.8
 # Beyond these, numbers and outlines would cover the bars.
@@ -51,8 +51,7 @@ def draw_gantt(
     if num_rows is not None and num_rows < needed:
         raise InputError(f"rows reach {needed - 1}, but num_rows is {num_rows}")
     num_rows = num_rows or needed
-    if ax is None:
-        _, ax = plt.subplots(figsize=(9, float(np.clip(1.2 + 0.35 * num_rows, 2, 8))), layout="constrained")
+    ax = styled_axes(ax, title, (9, float(np.clip(1.2 + 0.35 * num_rows, 2, 8))))
 
     end, top, bottom = start + duration, row - BAR_HEIGHT / 2, row + BAR_HEIGHT / 2
     corners = np.array([[start, top], [end, top], [end, bottom], [start, bottom]]).transpose(2, 0, 1)
@@ -75,9 +74,6 @@ def draw_gantt(
     ax.yaxis.set_major_locator(MaxNLocator(MOST_LABELLED_ROWS, integer=True, min_n_ticks=1))
     ax.set_xlabel("time", color=INK)
     ax.set_ylabel(row_name, color=INK)
-    quiet_frame(ax)
-    if title is not None:
-        ax.set_title(title, color=INK, parse_math=False)
     return ax
 
 

@@ -22,7 +22,7 @@ def draw_gaps(names: Sequence[str], before: ArrayLike, after: ArrayLike, *, ax: 
     final, first = finite_array("after", after, (len(names),)), np.asarray(before, dtype=np.float64)
     if first.shape != final.shape:
         raise InputError(f"before must have shape [{len(names)}]; got shape {list(first.shape)}")
-    ax = styled_axes(ax, "", (9, 3.5))
+    ax = styled_axes(ax, None, (9, 3.5))
     places = np.arange(len(names))
     area = float(np.clip(2000 / len(names), 6, 40))
     ax.axhline(0, color=FAINT, linewidth=1, zorder=1)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from numpy.typing import ArrayLike, NDArray
 
 from rl4co_like.errors import InputError
-from rl4co_like.plots.style import INK, UNVISITED, group_colour, quiet_frame
+from rl4co_like.plots.canvas import finite_array, index_array, styled_axes
+from rl4co_like.plots.style import INK, UNVISITED, group_colour
 
 # With more routes than this, solid legs to and from the depot would hide the customers around it.
 MOST_ROUTES_WITH_SOLID_LEGS = 5
@@ -25,7 +25,7 @@ def draw_routes(
     ax: Axes | None = None,
     title: str | None = None,
 ) -> Axes:
-    """Draw each route in its own colour, and return the axes.
+    """Draw route i in `group_colour(i)`, and return the axes.
 
     Args:
         coordinates: `[n, 2]` positions.
@@ -36,28 +36,25 @@ def draw_routes(
         ax: Where to draw; a new figure by default.
         title: Shown as written: it may come from a file, so `$` does not start a formula.
     """
-    points = np.asarray(coordinates, dtype=np.float64)
-    if points.ndim != 2 or points.shape[1] != 2 or not np.isfinite(points).all():
-        raise InputError(f"coordinates must be finite and of shape [n, 2]; got shape {list(points.shape)}")
-    paths = [_check_nodes("a route", route, len(points)) for route in (() if routes is None else routes)]
-    depots = _check_nodes("depot", [] if depot is None else np.atleast_1d(depot), len(points))
+    points = finite_array("coordinates", coordinates, ("n", 2))
+    paths = [index_array("a route", route, len(points)) for route in (() if routes is None else routes)]
+    depots = index_array("depot", [] if depot is None else np.atleast_1d(depot), len(points))
     if paths and len(depots) not in (0, 1, len(paths)):
         raise InputError(f"depot names {len(depots)} nodes, but there are {len(paths)} routes")
     homes = depots[:, None] if len(depots) > 1 else [depots] * len(paths)
-    trips = [(home, path) for home, path in zip(homes, paths, strict=False) if len(path)]
+    trips = {index: (homes[index], path) for index, path in enumerate(paths) if len(path)}
     areas = _relative_areas(weights, len(points))
-    if ax is None:
-        _, ax = plt.subplots(figsize=(6, 6), layout="constrained")
+    ax = styled_axes(ax, title)
 
     # Ink shrinks with the typical spacing of nodes, so that large instances stay legible.
-    spacing = 1 / np.sqrt(max(len(points), 1))
+    spacing = 1 / np.sqrt(len(points))
     line_width = float(np.clip(5 * spacing**0.5, 0.4, 1.8))
-    sizes = areas * float(np.clip(45 * spacing, 0.9, 7)) ** 2
+    sizes = areas * node_diameter(len(points)) ** 2
 
     x, y = points.T
     unvisited = np.ones(len(points), dtype=bool)
     solid_legs = depot is None or len(trips) <= MOST_ROUTES_WITH_SOLID_LEGS
-    for index, (home, path) in enumerate(trips):
+    for index, (home, path) in trips.items():
         colour = group_colour(index)
         unvisited[path] = False
         stops = np.r_[home, path]
@@ -71,25 +68,21 @@ def draw_routes(
 
     if depot is not None:
         unvisited[depots] = False
-        ax.scatter(x[depots], y[depots], s=90, marker="s", color=INK, edgecolors="white", zorder=4)
+        are_owned = len(depots) > 1 and len(trips) > 1
+        colours = [group_colour(each) if are_owned and each in trips else INK for each in range(len(depots))]
+        ax.scatter(x[depots], y[depots], s=90, marker="s", color=colours, edgecolors="white", zorder=4)
     if unvisited.any():
         ink = UNVISITED if trips else INK
         ax.scatter(x[unvisited], y[unvisited], s=sizes[unvisited], color=ink, linewidths=0)
 
     # Widening the limits, not shrinking the box, keeps points on one line from collapsing the picture.
     ax.set_aspect("equal", adjustable="datalim")
-    quiet_frame(ax)
-    if title is not None:
-        ax.set_title(title, color=INK, parse_math=False)
     return ax
 
 
-def draw_requests(pickups: ArrayLike, deliveries: ArrayLike, ax: Axes) -> Axes:
-    """Add a faint arrow from each of the points `pickups`, `[n, 2]`, to its point in `deliveries`."""
-    style = {"arrowstyle": "-|>", "color": UNVISITED, "alpha": 0.5, "linewidth": 0.7, "shrinkB": 4}
-    for pickup, delivery in zip(np.asarray(pickups), np.asarray(deliveries), strict=True):
-        ax.annotate("", tuple(delivery), tuple(pickup), arrowprops=style, zorder=1)
-    return ax
+def node_diameter(num_nodes: int) -> float:
+    """In points."""
+    return float(np.clip(45 / np.sqrt(num_nodes), 0.9, 7))
 
 
 def _relative_areas(weights: ArrayLike | None, num_nodes: int) -> NDArray[np.float64]:
@@ -100,13 +93,3 @@ def _relative_areas(weights: ArrayLike | None, num_nodes: int) -> NDArray[np.flo
     if amounts.shape != (num_nodes,) or not (np.isfinite(amounts) & (amounts >= 0)).all():
         raise InputError(f"weights must be {num_nodes} finite numbers, 0 or more, one for each node")
     return 0.2 + 2.3 * amounts / (amounts.max() or 1.0)
-
-
-def _check_nodes(name: str, nodes: ArrayLike, num_nodes: int) -> NDArray[np.int64]:
-    array = np.asarray(nodes)
-    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
-        raise InputError(f"{name} must be a sequence of whole node numbers, not {nodes!r:.60}")
-    outside = array[(array < 0) | (array >= num_nodes)]
-    if outside.size:
-        raise InputError(f"{name} names node {outside[0]}, but nodes run from 0 to {num_nodes - 1}")
-    return array.astype(np.int64)

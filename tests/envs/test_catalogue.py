@@ -68,6 +68,12 @@ def test_an_action_out_of_range_is_refused(env, play):
         env.get_reward(start, actions)
 
 
+def test_actions_in_a_list_are_refused_even_without_the_checker(env, monkeypatch):
+    monkeypatch.setattr(env, "check_solution", False)
+    with pytest.raises(InvalidSolutionError, match="actions must be a tensor of integers, not list"):
+        env.get_reward(env.reset(batch_size=[1]), [[0, 1]])
+
+
 def test_it_is_drawn_with_and_without_a_solution(env, play):
     start = env.reset(batch_size=[2])
     bare, solved = (env.render(start, each, Figure().subplots()) for each in (None, play(env, start)[1]))

@@ -4,7 +4,8 @@ import pytest
 
 from rl4co_like.errors import InputError
 from rl4co_like.plots.cost_matrix import draw_cost_matrix
-from rl4co_like.plots.routes import draw_requests, draw_routes
+from rl4co_like.plots.route_marks import mark_requests
+from rl4co_like.plots.routes import draw_routes
 
 SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 
@@ -50,7 +51,7 @@ def test_each_route_can_have_its_own_depot():
 
 
 def test_weights_set_the_sizes_and_requests_are_arrows():
-    ax = draw_requests(SQUARE[:2], SQUARE[2:], draw_routes(SQUARE, [], weights=[0, 9, 1, 4]))
+    ax = mark_requests(SQUARE, draw_routes(SQUARE, [], weights=[0, 9, 1, 4]))
     assert ax.collections[0].get_sizes().argsort().tolist() == [0, 2, 3, 1]
     assert [(arrow.xyann, arrow.xy) for arrow in ax.texts] == [((0, 0), (1, 1)), ((1, 0), (0, 1))]
     with pytest.raises(InputError, match="weights"):
@@ -82,7 +83,7 @@ def test_an_instance_alone_shows_every_node_and_its_title_as_written(points):
     ("points", "routes", "depot", "message"),
     [
         (SQUARE.T, [], None, "shape"),
-        (SQUARE, [[0, 4]], None, "node 4"),
+        (SQUARE, [[0, 4]], None, "0 to 3, but holds 4"),
         (SQUARE, [0, 1, 2], None, "sequence"),
         (SQUARE, [], -1, "depot"),
         (SQUARE, [[3]], [0, 1], "depot names 2 nodes"),

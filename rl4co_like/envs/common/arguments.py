@@ -13,6 +13,13 @@ def require_amount(name: str, value: object) -> float:
     return number
 
 
+def require_chance(name: str, value: object) -> float:
+    """Return `value` if it is a number from 0 to 1."""
+    if not 0 <= (number := require_number(name, value)) <= 1:
+        raise InputError(f"{name} must be from 0 to 1, not {value!r}")
+    return number
+
+
 def require_bounds(name: str, lowest: object, highest: object) -> tuple[float, float]:
     """The arguments `min_<name>` and `max_<name>`, if they are amounts in that order."""
     bounds = require_amount(f"min_{name}", lowest), require_amount(f"max_{name}", highest)

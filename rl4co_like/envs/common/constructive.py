@@ -1,6 +1,6 @@
 """Envs that build a solution action by action, with rules written once as pure functions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
@@ -11,15 +11,17 @@ from torch import Tensor
 from rl4co_like.envs.common import solving
 from rl4co_like.envs.common.base import RL4COEnvBase
 from rl4co_like.envs.common.features import State
-from rl4co_like.envs.common.generator import choose_generator
 from rl4co_like.envs.common.specs import TRANSIENT
 from rl4co_like.envs.common.stream import RandomStream
 from rl4co_like.envs.common.tensors import assemble
+from rl4co_like.envs.common.validation import require_tensor
 from rl4co_like.envs.common.views import restore
 from rl4co_like.errors import InputError
 
 RULE_MASK = "rule_mask"
 """Where the state keeps the mask that `transition` gave, when a subclass overrides `get_action_mask`."""
+# Private to torch, and only a saving of time, so a torch without it does without.
+_below_autograd = getattr(torch._C, "_AutoDispatchBelowADInplaceOrView", nullcontext)
 
 
 class ConstructiveEnv(RL4COEnvBase):
@@ -32,8 +34,6 @@ class ConstructiveEnv(RL4COEnvBase):
     If the state holds Python objects, the rules instead get one batch dimension, and decode through `step`.
     """
 
-    generator_class: ClassVar[Callable[..., Any] | None] = None
-    """What `generator_params` are passed to."""
     greedy_rule: ClassVar[str | None] = None
     """The name of the textbook rule that `greedy_priorities` follows."""
 
@@ -41,7 +41,7 @@ class ConstructiveEnv(RL4COEnvBase):
         self, generator: Any = None, generator_params: Mapping[str, Any] | None = None, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.generator = choose_generator(generator, generator_params, type(self).generator_class)
+        self._set_generator(generator, generator_params)
 
     def initial_state(self, instances: State) -> dict[str, Tensor]:
         """The entries to add to checked instances, with `action_mask` `[*B, N]` and `done` `[*B, 1]`."""
@@ -103,14 +103,14 @@ class ConstructiveEnv(RL4COEnvBase):
         return state[RULE_MASK if RULE_MASK in state else "action_mask"]
 
     def get_reward(self, td: TensorDict, actions: Tensor) -> Tensor:
+        require_tensor(actions, "actions")
         td = restore(td)
         if self.check_solution:
             self.check_solution_validity(td, actions)
         return self._get_reward(td, actions)
 
     def _reset(self, td: TensorDict, batch_size: Sequence[int] | None = None) -> TensorDict:
-        if td is None:
-            raise InputError(f"{type(self).__name__} has no generator, so reset needs instances")
+        td = self._require_instances(td)
         return self._with_own_mask(td.copy().update(self.initial_state(td)))
 
     def _step(self, td: TensorDict) -> TensorDict:
@@ -139,7 +139,7 @@ class ConstructiveEnv(RL4COEnvBase):
         """
         is_own = type(self).__module__.startswith("rl4co_like.") and not torch.compiler.is_compiling()
         if is_own and not any(getattr(value, "requires_grad", False) for value in state.values()):
-            return torch._C._AutoDispatchBelowADInplaceOrView()
+            return _below_autograd()
         return nullcontext()
 
     def _with_own_mask(self, state: TensorDict) -> TensorDict:

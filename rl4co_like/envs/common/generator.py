@@ -1,7 +1,7 @@
 """The base of instance generators, and the handling of the arguments that they share."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import torch
@@ -101,18 +101,6 @@ class CountRange:
         if self.lowest == self.highest:
             return self.lowest
         return int(torch.randint(self.lowest, self.highest + 1, (), device="cpu"))
-
-
-def choose_generator(
-    given: Any, parameters: Mapping[str, Any] | None, own_class: Callable[..., Any] | None
-) -> Any:
-    """The generator, or None, that an env's `generator`, `generator_params` and `generator_class` name."""
-    if parameters is not None and not isinstance(parameters, Mapping):
-        raise InputError(f"generator_params must be a mapping, not {parameters!r}")
-    if parameters and (given is not None or own_class is None):
-        cause = "a generator is given" if given is not None else "the env has no generator_class"
-        raise InputError(f"generator_params cannot be used, because {cause}")
-    return own_class(**(parameters or {})) if given is None and own_class else given
 
 
 def keyword_names(subclass: type, base: type) -> set[str]:

@@ -11,7 +11,6 @@ from torchrl.data import Categorical
 from rl4co_like.envs.common import tours
 from rl4co_like.envs.common.base import RL4COEnvBase
 from rl4co_like.envs.common.features import State
-from rl4co_like.envs.common.generator import choose_generator
 from rl4co_like.envs.common.move_features import MoveFeatures
 from rl4co_like.envs.common.specs import TRANSIENT
 from rl4co_like.envs.common.tensors import as_coordinates, first_true, name_instance
@@ -29,8 +28,6 @@ class ImprovementEnvBase(RL4COEnvBase):
     `chosen`, `[*B, c]`, holds the choices made so far, and the next has A options.
     """
 
-    generator_class: ClassVar[Callable[..., Any] | None] = None
-    """What `generator_params` are passed to."""
     choice_count: int = 0
     """Choices per move. It is 0 in a subclass that writes `_reset` and `_step` itself, RL4CO's way."""
     move_features: MoveFeatures = MoveFeatures()
@@ -54,8 +51,7 @@ class ImprovementEnvBase(RL4COEnvBase):
     ) -> None:
         super().__init__(**kwargs)
         self.max_steps = require_count("max_steps", max_steps)
-        if (chosen := choose_generator(generator, generator_params, type(self).generator_class)) is not None:
-            self.generator = chosen
+        self._set_generator(generator, generator_params)
 
     # What a subclass writes.
 
@@ -271,8 +267,7 @@ class ImprovementEnvBase(RL4COEnvBase):
         }
 
     def _reset(self, td: TensorDict, batch_size: Sequence[int] | None = None) -> TensorDict:
-        if td is None:
-            raise InputError(f"{type(self).__name__} has no generator, so reset needs instances")
+        td = self._require_instances(td)
         return td.copy().update(self.initial_state(td))
 
     def _step(self, td: TensorDict) -> TensorDict:

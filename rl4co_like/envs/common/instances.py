@@ -1,7 +1,7 @@
 """The half of an env that makes, checks, loads and saves instances."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -23,6 +23,8 @@ from rl4co_like.files import PathLike
 class InstanceSource:
     """A base of `RL4COEnvBase`, whose constructor sets the attributes without a value here."""
 
+    generator_class: ClassVar[Callable[..., Any] | None] = None
+    """What `generator_params` are passed to."""
     state_only_keys: ClassVar[tuple[str, ...]] = ()
     """Entries of a state that are no part of its instance, and so are not saved."""
     is_stochastic: ClassVar[bool] = False
@@ -45,6 +47,24 @@ class InstanceSource:
             raise InputError(f"{type(self).__name__} has no generator")
         stream = self.stream if seed is None else RandomStream(seed)
         return self._generate_from(stream, as_batch_size(batch_size))
+
+    def _set_generator(self, given: Any, parameters: Mapping[str, Any] | None) -> None:
+        """Act on the constructor's `generator` and `generator_params`."""
+        own_class = type(self).generator_class
+        if parameters is not None and not isinstance(parameters, Mapping):
+            raise InputError(f"generator_params must be a mapping, not {parameters!r}")
+        if parameters and (given is not None or own_class is None):
+            cause = "a generator is given" if given is not None else "the env has no generator_class"
+            raise InputError(f"generator_params cannot be used, because {cause}")
+        if given is not None:
+            self.generator = given
+        elif own_class is not None:
+            self.generator = own_class(**(parameters or {}))
+
+    def _require_instances(self, td: TensorDict | None) -> TensorDict:
+        if td is None:
+            raise InputError(f"{type(self).__name__} has no generator, so reset needs instances")
+        return td
 
     def _generate_from(self, stream: RandomStream, batch: torch.Size) -> TensorDict:
         with stream.as_global(self.device), self.device:

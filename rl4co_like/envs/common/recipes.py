@@ -4,9 +4,30 @@ import inspect
 import os
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from rl4co_like.envs.common.generator import Generator
 from rl4co_like.envs.common.samplers import DISTRIBUTION_NAMES
+
+if TYPE_CHECKING:
+    from rl4co_like.envs.common.base import RL4COEnvBase
+
+
+def write_recipe(env: "RL4COEnvBase") -> dict[str, Any]:
+    """See `RL4COEnvBase.recipe`."""
+    skipped, generator = ("name", "device", *env._unknown_keywords), env.generator
+    arguments = {key: value for key, value in env._arguments.items() if key not in skipped}
+    # A generator of the env's own class can be built again from the arguments that it was given.
+    is_own = type(env).generator_class is type(generator) and isinstance(generator, Generator)
+    has_call = is_own and not arguments.get("generator_params") and any(generator.call)
+    if has_call and _accepts(type(env), "generator_params", named=True):
+        arguments["generator_params"] = name_arguments(type(generator), *generator.call)
+    recipe = keep_primitives(arguments)
+    for keyword in getattr(generator, "callable_arguments", ()):
+        (recipe.get("generator_params") or {}).pop(keyword, None)
+    if _accepts(type(env), "seed"):
+        recipe["seed"] = env.seed
+    return {"name": env.name, **recipe}
 
 
 def name_arguments(env_class: type, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
@@ -16,7 +37,7 @@ def name_arguments(env_class: type, args: tuple[Any, ...], kwargs: Mapping[str, 
     return {**dict(zip(names, args, strict=False)), **kwargs}
 
 
-def accepts(env_class: type, keyword: str, named: bool = False) -> bool:
+def _accepts(env_class: type, keyword: str, named: bool = False) -> bool:
     """Whether the class's constructor takes this keyword. Unless `named`, `**kwargs` counts."""
     parameters = _parameters(env_class)
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())

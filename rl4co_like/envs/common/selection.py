@@ -1,7 +1,6 @@
 """What problems share whose actions choose nodes one by one, each at most once: a subset, or an order."""
 
 import torch
-from tensordict import TensorDict
 from torch import Tensor
 
 from rl4co_like.envs.common.constructive import ConstructiveEnv
@@ -90,20 +89,3 @@ def require_subset_size(chosen: Tensor, sizes: Tensor, key: str) -> None:
         raise InvalidSolutionError(
             f"{name_instance(row)}: {int(counts[row])} chosen, but {key!r} is {int(sizes[row])}"
         )
-
-
-def share_of(values: Tensor, scale: Tensor) -> Tensor:
-    """`values / scale` for features: within -1 to 1, and 0 where both are 0."""
-    return (values / scale.clamp(min=1e-30)).clamp_(-1, 1)
-
-
-def share_of_largest(values: Tensor, among: Tensor | None = None) -> Tensor:
-    """`values` `[*B, N]` over their row's largest magnitude, counting only where `among` is True."""
-    magnitudes = values.abs() if among is None else values.abs() * among
-    return share_of(values, magnitudes.amax(-1, keepdim=True))
-
-
-def first_instance(td: TensorDict, actions: Tensor | None) -> tuple[TensorDict, Tensor]:
-    """The first instance and its actions `[T]`, on the CPU, for a picture. T is 0 without actions."""
-    first = (0,) * td.batch_dims
-    return td.reshape(-1)[0].cpu(), torch.zeros(0).long() if actions is None else actions[first].long().cpu()

@@ -46,6 +46,16 @@ def assemble(entries: dict[str, Any], like: TensorDictBase) -> TensorDict:
     return TensorDict._new_unsafe(entries, like.batch_size, like.device, like._maybe_names(), nested=False)
 
 
+def rows_of(table: Tensor, indices: Tensor) -> Tensor:
+    """The rows `indices`, `[*B, n]`, of `table`, `[*B, N, K]`, as `[*B, n, K]`."""
+    return table.gather(-2, indices.unsqueeze(-1).expand(*indices.shape, table.shape[-1]))
+
+
+def row_of(table: Tensor, index: Tensor) -> Tensor:
+    """The row `index`, `[*B]`, of `table`, `[*B, N, K]`, as `[*B, K]`."""
+    return rows_of(table, index.unsqueeze(-1)).squeeze(-2)
+
+
 def any_in_row(flags: Tensor) -> Tensor:
     """Where any of `flags`, `[*B, N]`, is True, `[*B, 1]`. As bytes, that is several times faster."""
     return flags.view(torch.uint8).amax(-1, keepdim=True).view(torch.bool)
@@ -67,6 +77,12 @@ def as_rows(tensor: Tensor, trailing_dims: int) -> np.ndarray:
     """`[*B, ...]` as an array `[B, ...]`, with floating-point numbers as float64."""
     flat = tensor.reshape(-1, *tensor.shape[tensor.dim() - trailing_dims :]).cpu()
     return np.ascontiguousarray((flat.double() if flat.is_floating_point() else flat).numpy(force=True))
+
+
+def first_instance(td: TensorDict, actions: Tensor | None) -> tuple[TensorDict, Tensor]:
+    """The first instance and its actions `[T]`, on the CPU, for a picture. T is 0 without actions."""
+    first = (0,) * td.batch_dims
+    return td.reshape(-1)[0].cpu(), torch.zeros(0).long() if actions is None else actions[first].long().cpu()
 
 
 def first_true(flags: Tensor) -> tuple[int, ...]:

@@ -55,8 +55,8 @@ def successor_costs(coordinates: Tensor, rec: Tensor) -> Tensor:
 
 def distance_matrix(coordinates: Tensor) -> Tensor:
     """The distances `[*B, N, N]` between `coordinates [*B, N, 2]`."""
-    x, y = (axis.unsqueeze(-1) - axis.unsqueeze(-2) for axis in coordinates.unbind(-1))
-    return (x * x + y * y).sqrt()
+    x, y = (axis.unsqueeze(-1) - axis.unsqueeze(-2) for axis in coordinates.movedim(-1, 0).contiguous())
+    return x.square_().add_(y.square_()).sqrt_()
 
 
 def shared_edges(rec: Tensor, other: Tensor) -> Tensor:

@@ -106,8 +106,13 @@ def require_one_visit_each(actions: Tensor, count: int, first: int = 0) -> None:
     raise InvalidSolutionError(f"{name_instance(index[:-1])}: node {index[-1] + first} {fault}")
 
 
-def _require_integers(values: object, name: str) -> None:
+def require_tensor(values: object, name: str) -> None:
+    """Raise unless a solution is given as a tensor."""
     if not isinstance(values, Tensor):
         raise InvalidSolutionError(f"{name} must be a tensor of integers, not {type(values).__name__}")
+
+
+def _require_integers(values: Tensor, name: str) -> None:
+    require_tensor(values, name)
     if values.is_floating_point() or values.is_complex() or values.dtype == torch.bool:
         raise InvalidSolutionError(f"{name} must be integers, not {values.dtype}")

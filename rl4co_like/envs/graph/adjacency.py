@@ -5,7 +5,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rl4co_like.envs.common.amounts import as_float
-from rl4co_like.envs.common.selection import share_of, share_of_largest
+from rl4co_like.envs.common.shares import share_of, share_of_largest
 from rl4co_like.envs.common.tensors import unexpand
 from rl4co_like.envs.common.validation import refuse_where, require_entry
 
@@ -25,11 +25,6 @@ def require_adjacency(td: TensorDict, *, weighted: bool) -> Tensor:
     if not adjacency.equal(adjacency.square()):
         refuse_where((adjacency != 0) & (adjacency != 1), len(batch), "'adjacency' is neither 0 nor 1")
     return adjacency.float()
-
-
-def row_of(matrix: Tensor, node: Tensor) -> Tensor:
-    """Row `node` `[*B]` of `matrix` `[*B, N, M]`, as `[*B, M]`."""
-    return matrix.gather(-2, node[..., None, None].expand(*node.shape, 1, matrix.shape[-1])).squeeze(-2)
 
 
 def sum_over_neighbours(adjacency: Tensor, values: Tensor) -> Tensor:

@@ -11,22 +11,17 @@ from torch import Tensor
 from rl4co_like.envs.common.amounts import as_float, require_amounts, require_how_many
 from rl4co_like.envs.common.features import Features, State
 from rl4co_like.envs.common.generator import CountRange, Generator, SamplerArguments
-from rl4co_like.envs.common.selection import (
-    SELECTION_KEYS,
-    SelectionEnv,
-    first_instance,
-    require_subset,
-    require_subset_size,
-    share_of,
-    share_of_largest,
-)
-from rl4co_like.envs.common.tensors import as_coordinates, unexpand
+from rl4co_like.envs.common.selection import SELECTION_KEYS, SelectionEnv, require_subset, require_subset_size
+from rl4co_like.envs.common.shares import share_of, share_of_largest
+from rl4co_like.envs.common.tensors import as_coordinates, first_instance, row_of, rows_of, unexpand
+from rl4co_like.envs.common.tours import distance_matrix
 from rl4co_like.envs.common.validation import require_coordinates
-from rl4co_like.envs.graph.adjacency import row_of
 from rl4co_like.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_NUMBERS_PER_BLOCK = 2**22
 
 
 class FLPGenerator(Generator):
@@ -165,20 +160,19 @@ def _distances(td: State) -> Tensor:
     if (matrix := td.get("orig_distances", None)) is not None:
         return as_float(matrix)
     locs = td["locs"]
-    x, y = as_coordinates(unexpand(locs, locs.dim() - 2)).movedim(-1, 0).contiguous()
-    across, down = (axis.unsqueeze(-1) - axis.unsqueeze(-2) for axis in (x, y))
-    return across.square_().add_(down.square_()).sqrt_().expand(*locs.shape[:-1], -1)
+    return distance_matrix(as_coordinates(unexpand(locs, locs.dim() - 2))).expand(*locs.shape[:-1], -1)
 
 
 def _from_facilities(td: State, actions: Tensor) -> Tensor:
     """The distances `[*B, T, N]` from the facilities `actions` to all points."""
-    matrix = _distances(td)
-    return matrix.gather(-2, actions.long().unsqueeze(-1).expand(*actions.shape, matrix.shape[-1]))
+    return rows_of(_distances(td), actions.long())
 
 
 def _savings(matrix: Tensor, distances: Tensor) -> Tensor:
     """By how much each facility would shorten `distances` `[*B, N]` in all."""
-    return (distances.unsqueeze(-2) - matrix).relu_().sum(-1)
+    # All facilities at once would take N x N numbers for every start.
+    blocks = matrix.split(max(1, _NUMBERS_PER_BLOCK // distances.numel()), -2)
+    return torch.cat([(distances.unsqueeze(-2) - block).relu_().sum(-1) for block in blocks], -1)
 
 
 def _reach(state: State) -> Tensor:

@@ -6,8 +6,9 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from rl4co_like.envs.common.arguments import require_chance
 from rl4co_like.envs.common.generator import CountRange, Generator
-from rl4co_like.errors import InputError, require_count, require_known, require_number
+from rl4co_like.errors import InputError, require_count, require_known
 
 _EDGES_PER_NODE = 4
 
@@ -39,12 +40,10 @@ class GraphGenerator(Generator):
         self.edges_per_node = require_count(
             "edges_per_node", _EDGES_PER_NODE if edges_per_node is None else edges_per_node
         )
-        self.edge_probability = require_number(
+        self.edge_probability = require_chance(
             "edge_probability",
             self.default_edge_probability if edge_probability is None else edge_probability,
         )
-        if not 0 <= self.edge_probability <= 1:
-            raise InputError(f"edge_probability must be from 0 to 1, not {edge_probability!r}")
 
     def _generate(self, batch_size: list[int]) -> TensorDict:
         count = self.sizes.draw()

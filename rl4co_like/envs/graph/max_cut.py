@@ -10,20 +10,13 @@ from torch import Tensor
 from rl4co_like.envs.common.amounts import Amounts, as_float
 from rl4co_like.envs.common.features import Features, State
 from rl4co_like.envs.common.generator import SamplerArguments
-from rl4co_like.envs.common.selection import (
-    SELECTION_KEYS,
-    SelectionEnv,
-    first_instance,
-    require_order,
-    share_of,
-    share_of_largest,
-)
-from rl4co_like.envs.common.tensors import unexpand
+from rl4co_like.envs.common.selection import SELECTION_KEYS, SelectionEnv, require_order
+from rl4co_like.envs.common.shares import share_of, share_of_largest
+from rl4co_like.envs.common.tensors import first_instance, row_of, unexpand
 from rl4co_like.envs.graph.adjacency import (
     STRUCTURE_SIZE,
     describe_structure,
     require_adjacency,
-    row_of,
     sum_over_neighbours,
 )
 from rl4co_like.envs.graph.generator import GraphGenerator

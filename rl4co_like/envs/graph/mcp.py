@@ -12,18 +12,10 @@ from torch.nn.functional import pad
 from rl4co_like.envs.common.amounts import Amounts, as_float, require_amounts, require_how_many
 from rl4co_like.envs.common.features import Features, State
 from rl4co_like.envs.common.generator import CountRange, Generator, SamplerArguments
-from rl4co_like.envs.common.selection import (
-    SELECTION_KEYS,
-    SelectionEnv,
-    first_instance,
-    require_subset,
-    require_subset_size,
-    share_of,
-    share_of_largest,
-)
-from rl4co_like.envs.common.tensors import unexpand
+from rl4co_like.envs.common.selection import SELECTION_KEYS, SelectionEnv, require_subset, require_subset_size
+from rl4co_like.envs.common.shares import share_of, share_of_largest
+from rl4co_like.envs.common.tensors import first_instance, row_of, rows_of, unexpand
 from rl4co_like.envs.common.validation import refuse_where
-from rl4co_like.envs.graph.adjacency import row_of
 from rl4co_like.errors import InputError, require_count
 
 if TYPE_CHECKING:
@@ -170,7 +162,7 @@ class MCPEnv(SelectionEnv):
 
     def _get_reward(self, td: State, actions: Tensor) -> Tensor:
         members, weights = td["membership"], pad(as_float(td[_weights_key(td)]), (1, 0))
-        items = members.gather(-2, actions.long().unsqueeze(-1).expand(*actions.shape, members.shape[-1]))
+        items = rows_of(members, actions.long())
         return (weights * torch.zeros_like(weights).scatter_(-1, items.flatten(-2).long(), 1)).sum(-1)
 
     @staticmethod

@@ -10,15 +10,9 @@ from torch import Tensor
 from rl4co_like.envs.common.amounts import Amounts, exact_dtype
 from rl4co_like.envs.common.features import Features, State
 from rl4co_like.envs.common.generator import CountRange, Generator, SamplerArguments
-from rl4co_like.envs.common.selection import (
-    SELECTION_KEYS,
-    SelectionEnv,
-    first_instance,
-    require_order,
-    share_of,
-    share_of_largest,
-)
-from rl4co_like.envs.common.tensors import first_true, name_instance
+from rl4co_like.envs.common.selection import SELECTION_KEYS, SelectionEnv, require_order
+from rl4co_like.envs.common.shares import share_of, share_of_largest
+from rl4co_like.envs.common.tensors import first_instance, first_true, name_instance
 from rl4co_like.envs.common.validation import refuse_where, require_labels
 from rl4co_like.envs.packing.capacity import best_follow_up, load_limit, require_capacity, require_items
 from rl4co_like.errors import InvalidSolutionError, require_count

@@ -10,16 +10,9 @@ from torch import Tensor
 from rl4co_like.envs.common.amounts import Amounts, as_float, exact_dtype, require_amounts
 from rl4co_like.envs.common.features import Features, State
 from rl4co_like.envs.common.generator import CountRange, Generator, SamplerArguments
-from rl4co_like.envs.common.selection import (
-    SELECTION_KEYS,
-    SelectionEnv,
-    chosen_by,
-    first_instance,
-    require_subset,
-    share_of,
-    share_of_largest,
-)
-from rl4co_like.envs.common.tensors import first_true, name_instance
+from rl4co_like.envs.common.selection import SELECTION_KEYS, SelectionEnv, chosen_by, require_subset
+from rl4co_like.envs.common.shares import share_of, share_of_largest
+from rl4co_like.envs.common.tensors import first_instance, first_true, name_instance
 from rl4co_like.envs.common.validation import refuse_where
 from rl4co_like.envs.packing.capacity import best_follow_up, load_limit, require_capacity, require_items
 from rl4co_like.errors import InvalidSolutionError, require_number

@@ -1,12 +1,14 @@
 """Vehicle routing with split deliveries."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
 from rl4co_like.envs.common.features import State
-from rl4co_like.envs.common.tensors import first_true, keep_rows
+from rl4co_like.envs.common.tensors import as_rows, first_true, keep_rows
 from rl4co_like.envs.common.validation import require_actions
 from rl4co_like.envs.routing.cvrp import CVRPEnv, CVRPGenerator
 from rl4co_like.envs.routing.cvrp.instances import capacity_of, loads_of
@@ -14,6 +16,9 @@ from rl4co_like.envs.routing.cvrp.rules import CapacitatedEnv
 from rl4co_like.envs.routing.loads import carry, negligible, rounding_of_loads
 from rl4co_like.envs.routing.route_checks import refuse
 from rl4co_like.envs.routing.vehicles import with_depot
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class SDVRPGenerator(CVRPGenerator):
@@ -87,14 +92,7 @@ class SDVRPEnv(CapacitatedEnv):
         """Every demand is met, and each visit to a customer who has one delivers something."""
         units, limit = loads_of(td)
         actions = require_actions(actions, units.shape[:-1], units.shape[-1])
-        least, owed, room = negligible(units, limit, _rounding(td)), units.clone(), limit
-        delivered = units.new_zeros(actions.shape)
-        # What a visit delivers depends on all earlier ones, so only the batch is vectorised.
-        for step, node in enumerate(actions.unsqueeze(-1).unbind(-2)):
-            amount = owed.gather(-1, node).minimum(room)
-            owed.scatter_add_(-1, node, -amount)
-            room = torch.where(node == 0, limit, room - amount)
-            delivered[..., step : step + 1] = amount
+        least, (delivered, owed) = negligible(units, limit, _rounding(td)), _deliver(units, limit, actions)
         if (idle := (delivered == 0) & (units.gather(-1, actions) > 0)).any():
             index = first_true(idle)
             refuse(
@@ -104,6 +102,33 @@ class SDVRPEnv(CapacitatedEnv):
             index = first_true(unmet)
             fault = f"is still owed {float(owed[index]):.12g} of its demand of {float(units[index]):.12g}"
             refuse(index[:-1], f"node {index[-1]} {fault}")
+
+    @classmethod
+    def render(cls, td: State, actions: Tensor | None = None, ax: "Axes | None" = None) -> "Axes":
+        from rl4co_like.plots.route_marks import mark_splits
+
+        ax = super().render(td, actions, ax)
+        if actions is None:
+            return ax
+        points, nodes = as_rows(cls._nodes(td), 2)[0], as_rows(actions.long(), 1)[0]
+        # As in the picture, a route without customers has no number. Column 0 is for steps before the first.
+        routes = np.cumsum((nodes != 0) & (np.r_[0, nodes[:-1]] == 0))
+        deliveries = np.zeros((len(points), routes[-1] + 1))
+        np.add.at(deliveries, (nodes, routes), as_rows(_deliver(*loads_of(td), actions.long())[0], 1)[0])
+        return mark_splits(points[1:], deliveries[1:, 1:], ax)
+
+
+def _deliver(units: Tensor, limit: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+    """What each visit delivers, `[*B, T]`, and what is then still owed, `[*B, N + 1]`."""
+    owed, room = units.clone(), limit
+    delivered = units.new_zeros(actions.shape)
+    # What a visit delivers depends on all earlier ones, so only the batch is vectorised.
+    for step, node in enumerate(actions.unsqueeze(-1).unbind(-2)):
+        amount = owed.gather(-1, node).minimum(room)
+        owed.scatter_add_(-1, node, -amount)
+        room = torch.where(node == 0, limit, room - amount)
+        delivered[..., step : step + 1] = amount
+    return delivered, owed
 
 
 def _rounding(td: State) -> Tensor:

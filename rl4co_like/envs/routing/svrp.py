@@ -1,7 +1,7 @@
 """The skill vehicle routing problem: technicians who differ in skill, and in their cost per distance."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from tensordict import TensorDict
@@ -12,7 +12,7 @@ from rl4co_like.envs.common.amounts import as_summable, require_amounts
 from rl4co_like.envs.common.arguments import require_amount, require_bounds
 from rl4co_like.envs.common.features import State
 from rl4co_like.envs.common.generator import SamplerArguments
-from rl4co_like.envs.common.tensors import unexpand
+from rl4co_like.envs.common.tensors import as_rows, rows_of, unexpand
 from rl4co_like.envs.common.validation import (
     refuse_where,
     reject_where,
@@ -25,6 +25,9 @@ from rl4co_like.envs.routing.depot_tours.instances import require_locations
 from rl4co_like.envs.routing.geometry import distances_from, length_through
 from rl4co_like.envs.routing.vehicles import unvisited, with_way_home
 from rl4co_like.errors import InputError, require_flag
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _TECH_COSTS = (1.0, 2.0, 3.0)
 _DUTY = 2**32
@@ -163,7 +166,7 @@ class SVRPEnv(DepotTourEnv):
         node, finished, tasks = action.unsqueeze(-1), state["done"], state["tasks"]
         at_customer = node.bool()
         is_fresh, visits = (at_customer | finished).logical_not_(), state["i"] + at_customer
-        served = tasks.gather(-2, node.unsqueeze(-1).expand(*node.shape, tasks.shape[-1])).squeeze(-2)
+        served = rows_of(tasks, node).squeeze(-2)
         changes = {
             "current_node": torch.where(finished, state["current_node"], node),
             "current_tech": state["current_tech"] + is_fresh,
@@ -212,6 +215,18 @@ class SVRPEnv(DepotTourEnv):
                 f"{int(tech[at])} has {float(level[at]):.7g}"
             ),
         )
+
+    def render(self, td: State, actions: Tensor | None = None, ax: "Axes | None" = None) -> "Axes":  # type: ignore[override]
+        from rl4co_like.plots.route_marks import mark_skills
+        from rl4co_like.plots.routes import draw_routes
+
+        points, costs, routes = as_rows(self.nodes_of(td), 2)[0], as_rows(self._costs(td), 1)[0], []
+        if actions is not None:
+            # An idle technician keeps an empty route, and so each keeps a colour.
+            nodes = as_rows(actions, 1)[0]
+            routes = [nodes[((nodes == 0).cumsum() == tech) & (nodes != 0)] for tech in range(len(costs))]
+        skills, levels = (as_rows(td[key], 2)[0, :, 0] for key in ("skills", "techs"))
+        return mark_skills(points[1:], skills, levels, costs, draw_routes(points, routes, depot=0, ax=ax))
 
     def _costs(self, td: State) -> Tensor:
         """Each technician's cost per distance, `[*B, K]`."""

@@ -117,11 +117,14 @@ class VehicleRoutingEnv(ConstructiveEnv):
 
     @classmethod
     def render(cls, td: State, actions: Tensor | None = None, ax: "Axes | None" = None) -> "Axes":
+        from rl4co_like.plots.route_marks import mark_windows
         from rl4co_like.plots.routes import draw_routes
 
         routes = [] if actions is None else split_routes(as_rows(actions, 1)[0].tolist())
         is_open = "open_route" in td and bool(td["open_route"].flatten()[0])
-        return draw_routes(as_rows(cls._nodes(td), 2)[0], routes, depot=0, open_routes=is_open, ax=ax)
+        points = as_rows(cls._nodes(td), 2)[0]
+        ax = draw_routes(points, routes, depot=0, open_routes=is_open, ax=ax)
+        return mark_windows(points[1:], as_rows(td["time_windows"], 2)[0], ax) if "time_windows" in td else ax
 
 
 def with_depot(mask: Tensor, may_return: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from rl4co_like.envs.common.constructive import ConstructiveEnv
 from rl4co_like.envs.common.features import Features, State
 from rl4co_like.envs.common.generator import CountRange, Generator, SamplerArguments
 from rl4co_like.envs.common.solving import Bridge, Instance
-from rl4co_like.envs.common.tensors import repeat_last
+from rl4co_like.envs.common.tensors import repeat_last, rows_of
 from rl4co_like.envs.common.validation import require_actions, require_non_negative, require_one_visit_each
 from rl4co_like.envs.scheduling.bridges import FlowShopBridge
 from rl4co_like.envs.scheduling.pictures import draw_flow_shop
@@ -141,7 +141,7 @@ class PFSPEnv(ConstructiveEnv):
 
     def transition(self, state: State, action: Tensor) -> dict[str, Tensor]:
         job, mask, busy = action.unsqueeze(-1), state["action_mask"], state["busy_until"]
-        times = _rows(state["run_time"], job).squeeze(-2)
+        times = rows_of(state["run_time"], job).squeeze(-2)
         placed = (state["i"] + 1).clamp_(max=mask.shape[-1])
         done = placed == mask.shape[-1]
         return {
@@ -177,7 +177,7 @@ class PFSPEnv(ConstructiveEnv):
         """The machine and start of each job on each machine, `[*B, J, M]`."""
         self.check_solution_validity(td, actions)
         times = td["run_time"]
-        ends = _rows(_ends(td, actions), actions[..., : times.shape[-2]].argsort(-1))
+        ends = rows_of(_ends(td, actions), actions[..., : times.shape[-2]].argsort(-1))
         return Schedule(_machines(times), (ends - times).clamp(min=0))
 
     def solver_bridge(self, instance: Instance) -> Bridge:
@@ -196,7 +196,7 @@ def _in_turn(releases: Tensor, times: Tensor) -> Tensor:
 
 def _ends(td: State, actions: Tensor) -> Tensor:
     """When the job in each place leaves each machine, `[*B, J, M]`, in float64."""
-    times = _rows(td["run_time"], actions[..., : td["run_time"].shape[-2]].long()).double()
+    times = rows_of(td["run_time"], actions[..., : td["run_time"].shape[-2]].long()).double()
     ends = [torch.zeros_like(times[..., 0])]
     for on_machine in times.unbind(-1):
         ends.append(_in_turn(ends[-1], on_machine))
@@ -205,10 +205,6 @@ def _ends(td: State, actions: Tensor) -> Tensor:
 
 def _machines(times: Tensor) -> Tensor:
     return torch.arange(times.shape[-1], device=times.device).expand(times.shape)
-
-
-def _rows(values: Tensor, jobs: Tensor) -> Tensor:
-    return values.gather(-2, jobs.unsqueeze(-1).expand(*jobs.shape, values.shape[-1]))
 
 
 def _slope(times: Tensor) -> Tensor:

@@ -43,11 +43,6 @@ def ratio(part: Tensor, whole: Tensor) -> Tensor:
     return part / whole.clamp(min=1e-20)
 
 
-def share_of_largest(values: Tensor) -> Tensor:
-    """Values of 0 or more over the largest along the last dimension."""
-    return ratio(values, values.amax(-1, keepdim=True))
-
-
 def saturate(value: Tensor, unit: Tensor) -> Tensor:
     """A value of 0 or more in `[0, 1)`, with `unit` at one half. No size of instance leaves that range."""
     value = value.clamp(min=0)

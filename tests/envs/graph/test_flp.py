@@ -4,7 +4,7 @@ from itertools import combinations
 import pytest
 import torch
 
-from rl4co_like.envs.graph import FLPEnv, FLPGenerator
+from rl4co_like.envs.graph import FLPEnv, FLPGenerator, flp
 from rl4co_like.errors import InputError, InvalidSolutionError
 
 LINE = [[0, 0], [1, 0], [3, 0], [7, 0]]
@@ -83,3 +83,13 @@ def test_an_impossible_count_is_refused(to_choose, one):
 def test_the_generator_refuses_more_facilities_than_points():
     with pytest.raises(InputError, match="to_choose=10 must not exceed num_loc"):
         FLPGenerator(num_loc=[5, 50])
+
+
+def test_features_take_the_facilities_in_blocks(monkeypatch):
+    env = FLPEnv(generator_params={"num_loc": 40, "to_choose": 3}, seed=0)
+    state = env.step(env.rand_action(env.reset(batch_size=[1])))["next"].unsqueeze(1).expand(1, 40)
+    expected = env.features.dynamic(state)
+    monkeypatch.setattr(flp, "_NUMBERS_PER_BLOCK", 3 * 40 * 40)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        assert torch.equal(env.features.dynamic(state), expected)
+    assert 0 < max(event.self_cpu_memory_usage for event in profile.events()) < 40**3

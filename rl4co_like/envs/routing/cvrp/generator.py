@@ -8,8 +8,9 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rl4co_like.envs.common.generator import CountRange, Generator, SamplerArguments
+from rl4co_like.envs.common.generator import CountRange, SamplerArguments
 from rl4co_like.envs.common.samplers import distribution_name
+from rl4co_like.envs.routing.depot_tours import DepotGenerator
 from rl4co_like.envs.routing.loads import fraction_dtype
 from rl4co_like.errors import InputError, require_count, require_number
 
@@ -24,7 +25,7 @@ def standard_capacity(num_loc: int) -> int:
     return _CAPACITIES[min(_CAPACITIES, key=lambda size: abs(size - num_loc))]
 
 
-class CVRPGenerator(Generator):
+class CVRPGenerator(DepotGenerator):
     """Draws `depot` `[2]`, `locs` `[N, 2]`, `capacity` `[1]` and `demand` `[N]`, as a fraction of it.
 
     `num_loc=[lowest, highest]` draws one N per call. `capacity=[lowest, highest]` draws one whole capacity
@@ -50,8 +51,8 @@ class CVRPGenerator(Generator):
         **sampler_arguments: Any,
     ) -> None:
         super().__init__()
-        self.sizes = CountRange("num_loc", num_loc)
-        self.num_loc, self.min_loc, self.max_loc = self.sizes.value, min_loc, max_loc
+        arguments = SamplerArguments(sampler_arguments)
+        self._set_locations(num_loc, min_loc, max_loc, loc_distribution, depot_distribution, arguments)
         self.min_demand = require_count("min_demand", min_demand, minimum=0)
         self.max_demand = require_count("max_demand", max_demand, minimum=self.min_demand)
         self.vehicle_capacity = require_number("vehicle_capacity", vehicle_capacity, positive=True)
@@ -63,9 +64,6 @@ class CVRPGenerator(Generator):
         elif isinstance(self.num_loc, int):
             self.capacity = standard_capacity(self.num_loc)
 
-        arguments = SamplerArguments(sampler_arguments)
-        self.loc_sampler = arguments.required_sampler("loc", loc_distribution, min_loc, max_loc)
-        self.depot_sampler = arguments.sampler("depot", depot_distribution, min_loc, max_loc)
         self.demand_sampler = arguments.required_sampler(
             "demand", demand_distribution, min_demand, max_demand
         )
@@ -85,23 +83,13 @@ class CVRPGenerator(Generator):
         return self._draw(batch_size, self.sizes.draw())
 
     def _draw(self, batch_size: list[int], size: int) -> TensorDict:
-        if self.depot_sampler is None:
-            points = self.loc_sampler.sample((*batch_size, size + 1, 2)).float()
-            depot, locs = points[..., 0, :].contiguous(), points[..., 1:, :].contiguous()
-        else:
-            depot = self.depot_sampler.sample((*batch_size, 1, 2)).squeeze(-2).float()
-            locs = self.loc_sampler.sample((*batch_size, size, 2)).float()
+        locations = self._draw_locations(batch_size, size)
         demand = self.demand_sampler.sample((*batch_size, size)).double().floor()
         demand = demand.clamp(self.min_demand, self._largest_demand)
         lowest, highest = self._capacity_bounds(size)
         capacity = _draw_capacity((*batch_size, 1), lowest, highest)
         dtype = fraction_dtype(max(highest * max(1.0, self.vehicle_capacity), self._largest_demand))
-        entries = {
-            "depot": depot,
-            "locs": locs,
-            "demand": (demand / capacity).to(dtype),
-            "capacity": capacity.to(dtype),
-        }
+        entries = locations | {"demand": (demand / capacity).to(dtype), "capacity": capacity.to(dtype)}
         if self.vehicle_capacity != 1:
             entries["vehicle_capacity"] = torch.full_like(entries["capacity"], self.vehicle_capacity)
         return TensorDict(entries, batch_size=batch_size)

@@ -7,6 +7,7 @@ from torch import Tensor
 from rl4co_like.envs.common.amounts import FLOAT32_ROUNDING
 from rl4co_like.envs.common.features import State
 from rl4co_like.envs.common.solving import Bridge, Instance
+from rl4co_like.envs.common.tensors import rows_of
 from rl4co_like.envs.common.validation import refuse_where, require_entry
 from rl4co_like.envs.routing import loads, windows
 from rl4co_like.envs.routing.bridges import RoutesBridge, whole_loads
@@ -136,8 +137,7 @@ def _travel_from(td: State, node: Tensor) -> Tensor:
     """The travel times `[*B, N + 1]` from `node`, `[*B, 1]`."""
     if "travel_times" not in td:
         return distances_from(nodes_of(td), node)
-    times = td["travel_times"]
-    return times.gather(-2, node.unsqueeze(-1).expand(*node.shape, times.shape[-1])).squeeze(-2)
+    return rows_of(td["travel_times"], node).squeeze(-2)
 
 
 def _tolerance(td: State) -> Tensor:

@@ -60,10 +60,9 @@ def relate_requests(locs: Tensor, depots: int) -> Tensor:
 
 def add_requests(locs: Tensor, depots: int, ax: "Axes") -> "Axes":
     """Add the requests of the first instance to its picture."""
-    from rl4co_like.plots.routes import draw_requests
+    from rl4co_like.plots.route_marks import mark_requests
 
-    pickups, deliveries = as_rows(locs, 2)[0, depots:].reshape(2, -1, 2)
-    return draw_requests(pickups, deliveries, ax)
+    return mark_requests(as_rows(locs, 2)[0, depots:], ax)
 
 
 def _partners(locs: Tensor, depots: int) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from rl4co_like.envs.common.arguments import require_chance
 from rl4co_like.envs.common.generator import CountRange, Generator, SamplerArguments
 from rl4co_like.envs.routing.loads import fraction_dtype
 from rl4co_like.errors import InputError, require_count, require_flag, require_known, require_number
@@ -74,7 +75,7 @@ class MTVRPGenerator(Generator):
         self.capacity = None if capacity is None else require_number("capacity", capacity, positive=True)
         room = self.capacity or standard_capacity(self.sizes.lowest)
         self._linehauls = _require_demands("demand", min_demand, max_demand, room)
-        self.backhaul_ratio = _require_chance("backhaul_ratio", backhaul_ratio)
+        self.backhaul_ratio = require_chance("backhaul_ratio", backhaul_ratio)
         self.max_time = require_number("max_time", max_time, positive=True)
         self.distance_limit = require_number("distance_limit", distance_limit, positive=True)
         self.speed = require_number("speed", speed, positive=True)
@@ -147,7 +148,7 @@ def _weigh_variants(
     preset: str | None, chances: dict[str, float], use_combinations: bool, subsample: bool
 ) -> dict[str, float]:
     """The variants that can occur, with weights above 0."""
-    odds = [_require_chance(name, chance) for name, chance in chances.items()]
+    odds = [require_chance(name, chance) for name, chance in chances.items()]
     if preset is not None:
         require_known("variant_preset", preset, PRESETS)
     changed = [name for name, chance in chances.items() if chance != 0.5]
@@ -170,12 +171,6 @@ def _weigh_variants(
     else:
         names, weights = _SINGLE, [0.5, *odds]
     return {name: weight for name, weight in zip(names, weights, strict=True) if weight > 0}
-
-
-def _require_chance(name: str, value: float) -> float:
-    if not 0 <= require_number(name, value) <= 1:
-        raise InputError(f"{name} must be from 0 to 1, not {value!r}")
-    return float(value)
 
 
 def _require_demands(name: str, lowest: int, highest: int, capacity: float) -> tuple[int, int]:

@@ -5,13 +5,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from rl4co_like.envs.common.features import NO_NODE, Features, State
-from rl4co_like.envs.scheduling.times import (
-    ratio,
-    saturate,
-    saturate_signed,
-    share_of_largest,
-    stack_features,
-)
+from rl4co_like.envs.common.shares import share_of_largest
+from rl4co_like.envs.scheduling.times import ratio, saturate, saturate_signed, stack_features
 
 
 def stage_tables(run_time: Tensor, stages: Tensor) -> dict[str, Tensor]:

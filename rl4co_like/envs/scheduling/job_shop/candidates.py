@@ -4,11 +4,7 @@ import torch
 from torch import Tensor
 
 from rl4co_like.envs.common.features import State
-
-
-def rows_of(table: Tensor, operations: Tensor) -> Tensor:
-    """The rows `[*B, n, K]` of a table `[*B, O + 1, K]` for `operations` `[*B, n]`."""
-    return table.gather(-2, operations.unsqueeze(-1).expand(*operations.shape, table.shape[-1]))
+from rl4co_like.envs.common.tensors import rows_of
 
 
 def at_options(state: State, by_machine: Tensor) -> Tensor:

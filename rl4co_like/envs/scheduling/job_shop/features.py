@@ -5,21 +5,16 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from rl4co_like.envs.common.features import NO_NODE, Features, State
+from rl4co_like.envs.common.shares import share_of_largest
+from rl4co_like.envs.common.tensors import rows_of
 from rl4co_like.envs.scheduling.job_shop.candidates import (
     at_options,
     candidates,
     job_bounds,
     load_of,
-    rows_of,
 )
 from rl4co_like.envs.scheduling.job_shop.instances import operation_jobs, operation_times
-from rl4co_like.envs.scheduling.times import (
-    ratio,
-    saturate,
-    saturate_signed,
-    share_of_largest,
-    stack_features,
-)
+from rl4co_like.envs.scheduling.times import ratio, saturate, saturate_signed, stack_features
 
 
 class JobShopFeatures(Features):
