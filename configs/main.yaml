@@ -17,8 +17,9 @@ test: false
 ckpt_path: null # Resumes a run.
 init_weights: null # Starts a new run from a stored policy: a file, a run folder or a shipped name.
 output_dir: null # The checkpoint's folder when resuming, or else default_output_dir.
-default_output_dir: runs/${env.name}-${model.name}/${now:%Y-%m-%d_%H-%M-%S}
+default_output_dir: runs/${env.name}-${model.name}/${now:%Y-%m-%d_%H-%M-%S}-seed${seed}
 overwrite: false
+checkpoint_seconds: 120 # The most training that a crash may cost. Each epoch is saved too.
 imports: [] # Modules that define your own envs and policies.
 
 hydra:

@@ -1,8 +1,7 @@
 # metrics.csv, and TensorBoard's files in output_dir/tensorboard. Needs the tensorboard extra.
 csv:
-  _target_: rl4co_like.cli.training.callbacks.MetricsFile
+  _target_: rl4co_like.cli.training.metrics_file.MetricsFile
   folder: ${output_dir}
-  resume: ${ckpt_path}
 tensorboard:
   _target_: lightning.pytorch.loggers.TensorBoardLogger
   save_dir: ${output_dir}

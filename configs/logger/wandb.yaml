@@ -1,8 +1,7 @@
 # metrics.csv, and a run in Weights & Biases. Needs the wandb extra.
 csv:
-  _target_: rl4co_like.cli.training.callbacks.MetricsFile
+  _target_: rl4co_like.cli.training.metrics_file.MetricsFile
   folder: ${output_dir}
-  resume: ${ckpt_path}
 wandb:
   _target_: lightning.pytorch.loggers.WandbLogger
   save_dir: ${output_dir}

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from rl4co_like import load_policy
-from rl4co_like.cli.training import callbacks
+from rl4co_like.cli.training import saving
 from rl4co_like.envs import get_env
 
 RECIPES = "am am_critic a2c ppo pomo symnco polynet self_labeling self_labeling_jssp matnet l2d deepaco"
@@ -30,8 +30,8 @@ def act(policy):
 def test_each_methods_weights_give_the_same_actions_in_a_new_process(command, monkeypatch):
     names, trained, expected = {}, [], []
     exec(ACT, names)
-    save = callbacks.save_policy
-    monkeypatch.setattr(callbacks, "save_policy", lambda *given: (trained.append(given[0]), save(*given)))
+    save = saving.save_policy
+    monkeypatch.setattr(saving, "save_policy", lambda *given: (trained.append(given[0]), save(*given)))
     for index, experiment in enumerate(EXPERIMENTS):
         status, _, error = command(f"train experiment={experiment} {TINY} output_dir=run{index}")
         assert status == 0, (experiment, error)

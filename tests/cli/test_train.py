@@ -54,7 +54,7 @@ def test_the_checkpoint_alone_resumes_to_the_uninterrupted_result(train, command
 
 
 @pytest.mark.parametrize(
-    ("failure", "status", "step"), [(KeyboardInterrupt, 130, 5), (FloatingPointError, 1, 4)]
+    ("failure", "status", "step"), [(KeyboardInterrupt, 130, 4), (FloatingPointError, 1, 4)]
 )
 def test_a_stopped_run_leaves_a_checkpoint_that_resumes(train, command, monkeypatch, failure, status, step):
     from rl4co_like.models import POMO
@@ -128,6 +128,8 @@ def test_named_validation_and_test_files(train, command):
         ("model.leader_weight=abc", "leader_weight"),
         ("+model.policy_kwargs.temperature=hot", "temperature"),
         ("trainer.check_val_every_n_epoch=0", "check_val_every_n_epoch"),
+        ("+env.transform._target_=torchrl.envs.ClipTransform", "+env.transform.name=clip"),
+        ("checkpoint_seconds=-1", "checkpoint_seconds"),
         ("seed", "seed"),
         ("--fast", "--fast"),
     ],

@@ -6,6 +6,7 @@ It leaves what it saw in `rank<N>.pt`, for `test_nodes.py` to compare.
 import contextlib
 import io
 import os
+import signal
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -16,7 +17,7 @@ from rl4co_like.cli import main
 from rl4co_like.envs import ATSPEnv, JSSPEnv, TSPEnv, TSPkoptEnv
 from rl4co_like.episodes import EpisodeStore
 from rl4co_like.metrics import report
-from rl4co_like.models import POMO, REINFORCE, AttentionModelPolicy
+from rl4co_like.models import POMO, REINFORCE, AttentionModelPolicy, RL4COLitModule
 from rl4co_like.models.algorithms import baselines, get_algorithm_class
 
 RANK = int(os.environ["RANK"])
@@ -189,14 +190,44 @@ def bad_loss():
 
 
 def resuming():
-    def build():
-        torch.manual_seed(0)
-        return REINFORCE(tsp(), policy_kwargs=SMALL, **SIZES)
+    """Each run is cut short within an epoch: the first reads a shuffled file, and the second is in a search."""
+    TSPEnv.save_data(tsp().generate(21, seed=0), f"data{RANK}/train.npz")
+    files = {"data_dir": f"data{RANK}", "train_file": "train.npz"}
+    search = {"policy_kwargs": SMALL, **SIZES, **ALGORITHMS["improve"], "ppo_epochs": 2}
+    states = []
+    for build in (
+        lambda: REINFORCE(tsp(**files), policy_kwargs=SMALL, shuffle_train_dataloader=True, **SIZES),
+        lambda: get_algorithm_class("improve")(tsp(TSPkoptEnv), **search),
+    ):
+        runs = []
+        for steps, path in ((8, None), (5, None), (8, "5.ckpt")):
+            torch.manual_seed(RANK + 2 * (path is not None))
+            fit(model := build(), path, max_epochs=-1, max_steps=steps).save_checkpoint(f"{steps}.ckpt")
+            runs.append(model.state_dict())
+        states.append((runs[0], runs[2]))
+    return states
 
-    fit(whole := build())
-    fit(build(), max_epochs=1).save_checkpoint("half.ckpt")
-    fit(resumed := build(), "half.ckpt")
-    return whole.state_dict(), resumed.state_dict()
+
+def stopping():
+    """Only the second rank gets SIGTERM, and gradients are waiting for the optimiser then."""
+
+    def terminate(module):
+        if (RANK, module.progress.steps) == (1, 2):
+            signal.raise_signal(signal.SIGTERM)
+
+    line = "train trainer=ddp trainer.accelerator=cpu trainer.accumulate_grad_batches=2 trainer.max_steps=4"
+    line += " env.generator_params.num_loc=8 model.val_data_size=2 +model.log_pictures=false seed=1"
+    status = None
+    with patch.object(RL4COLitModule, "on_after_backward", terminate):
+        try:
+            main(f"{line} output_dir=stopped".split())
+        except SystemExit as stop:
+            status = stop.code
+    # A command that succeeds ends the process group, which the next ones need.
+    with patch("torch.distributed.destroy_process_group"):
+        statuses = [status, main(["train", "ckpt_path=stopped/last.ckpt"])]
+        statuses.append(main(f"{line} output_dir=whole".split()))
+    return statuses, [torch.load(f"{name}/last.ckpt")["state_dict"] for name in ("stopped", "whole")]
 
 
 def refusals():
@@ -211,5 +242,5 @@ def refusals():
 if __name__ == "__main__":
     torch.manual_seed(RANK)
     scenarios = (algorithms, draws, t_test, validation, clock, gaps_in_gradients, bad_loss, resuming)
-    seen = {scenario.__name__: scenario() for scenario in (*scenarios, refusals)}
+    seen = {scenario.__name__: scenario() for scenario in (*scenarios, stopping, refusals)}
     torch.save(seen, f"rank{RANK}.pt")

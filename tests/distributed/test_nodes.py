@@ -80,8 +80,13 @@ def check_bad_loss(first, second):
 
 
 def check_resuming(first, second):
-    torch.testing.assert_close(*first, rtol=0, atol=0)
-    torch.testing.assert_close(*second, rtol=0, atol=0)
+    for whole, resumed in (*first, *second):
+        torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
+
+
+def check_stopping(first, second):
+    assert first[0] == second[0] == [143, 0, 0]
+    torch.testing.assert_close(*first[1], rtol=0, atol=0)
 
 
 def check_refusals(first, second):

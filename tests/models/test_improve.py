@@ -53,7 +53,7 @@ def test_the_loss_is_the_one_worked_out_step_by_step(kind):
     )
     start = env.reset(batch_size=[rows])
     torch.manual_seed(1)
-    segment = next(model.search(start))
+    segment = model.segment(start, 0)
 
     # The same episode again, through the env's checked step.
     torch.manual_seed(1)
@@ -123,7 +123,8 @@ def test_each_batch_is_searched_for_t_train_moves_and_training_resumes(tmp_path)
         return NStepPPO(make("4-opt"), policy_kwargs=SMALL, **sizes)
 
     first = model()
-    segments = list(first.search(first.env.generate(2)))
+    instances = first.env.generate(2)
+    segments = [first.segment(instances, step) for step in range(first.steps_per_batch)]
     assert [len(segment.returns) for segment in segments] == [4, 4, 4, 4, 2, 2]
     assert len(first.train_dataloader()) == 12
     fit(first, 3).save_checkpoint(tmp_path / "a.ckpt")

@@ -1,14 +1,9 @@
-"""What a run shows and writes while it trains."""
+"""What a run shows while it trains."""
 
-import csv
 import time
-from pathlib import Path
 from typing import Any
 
 from lightning import Callback, Trainer
-from lightning.pytorch.callbacks import Checkpoint
-from lightning.pytorch.loggers import CSVLogger
-from lightning.pytorch.loggers.csv_logs import ExperimentWriter
 from rich.console import Console
 from rich.progress import (
     BarColumn,
@@ -19,69 +14,7 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-from rl4co_like.cli.training.resuming import OVERRIDES_KEY
 from rl4co_like.models.algorithms.optimization import budget_spent
-from rl4co_like.models.policies.weights import CHECKPOINT_FILE, POLICY_FILE, save_policy
-
-
-class RunFiles(Checkpoint):
-    """Writes the checkpoint and the weights after each epoch, and when the run is interrupted."""
-
-    def __init__(self, folder: Path, overrides: list[str]) -> None:
-        self.folder, self.overrides = folder, overrides
-        self.steps_taken = 0
-        self.validated_step = -1
-
-    def save(self, trainer: Trainer, module: Any) -> None:
-        trainer.save_checkpoint(self.folder / CHECKPOINT_FILE, weights_only=False)
-        if trainer.is_global_zero:
-            save_policy(module.policy, self.folder / POLICY_FILE, module.env)
-
-    def on_train_batch_end(self, *arguments: Any) -> None:
-        self.steps_taken += 1
-
-    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
-        self.validated_step = trainer.global_step
-
-    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        # Lightning calls a Checkpoint last, so the module has updated its baseline by now.
-        if self.steps_taken:
-            self.save(trainer, module)
-
-    def on_save_checkpoint(self, trainer: Trainer, module: Any, checkpoint: dict[str, Any]) -> None:
-        checkpoint[OVERRIDES_KEY] = self.overrides
-
-    def on_exception(self, trainer: Trainer, module: Any, exception: BaseException) -> None:
-        if (
-            isinstance(exception, KeyboardInterrupt | SystemExit)
-            and self.steps_taken
-            and trainer.world_size == 1
-        ):
-            self.save(trainer, module)
-            print(f"Stopped. Resume with ckpt_path={self.folder / CHECKPOINT_FILE}")
-
-
-class MetricsFile(CSVLogger):
-    """`metrics.csv` in the run's folder. A resumed run keeps the rows that Lightning would delete."""
-
-    def __init__(self, folder: str, resume: str | None = None) -> None:
-        super().__init__(folder, name=None, version="")
-        path = Path(folder, "metrics.csv")
-        self._earlier: list[Any] = []
-        if resume and path.is_file():
-            with path.open(newline="") as stream:
-                self._earlier = list(csv.DictReader(stream))
-
-    def log_hyperparams(self, *arguments: Any, **keywords: Any) -> None:
-        """`config.yaml` has them."""
-
-    @property
-    def experiment(self) -> Any:
-        writer = super().experiment
-        if self._earlier and isinstance(writer, ExperimentWriter):
-            writer.metrics, self._earlier = self._earlier, []
-            writer.save()
-        return writer
 
 
 class BudgetProgress(Callback):

@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 from importlib.machinery import ModuleSpec
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import hydra
@@ -14,14 +15,22 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rl4co_like.cli.training.resuming import resumable, with_stored_overrides
+from rl4co_like.cli.training.overrides import given_values, with_stored_overrides
 from rl4co_like.errors import InputError, describe_unknown
 
 
 def compose_and_train(arguments: Namespace, config_folder: Path) -> None:
     OmegaConf.register_new_resolver("first_set", lambda value, default: str(value or default), replace=True)
     folders = [config_folder, *([Path(arguments.config_dir)] if arguments.config_dir else [])]
-    words = _with_custom_env(with_stored_overrides(arguments.overrides), folders)
+    words, loaded = list(arguments.overrides), {}
+    if (path := given_values(words).get("ckpt_path", "null")) != "null":
+        from rl4co_like.models.policies.weights import read_checkpoint
+
+        loaded[path] = read_checkpoint(path)
+        words = with_stored_overrides(words, loaded[path])
+    if arguments.multirun:
+        loaded.clear()  # A job changes what it resumes from, and may run on another machine.
+    words = _with_custom_env(words, folders)
     words += ["--multirun"] * arguments.multirun
     for flag, value in (("--cfg", arguments.cfg), ("--config-dir", arguments.config_dir)):
         words += [flag, value] if value else []
@@ -30,7 +39,7 @@ def compose_and_train(arguments: Namespace, config_folder: Path) -> None:
     @hydra.main(config_path=str(config_folder), config_name="main", version_base="1.3")
     def entry(config: DictConfig) -> None:
         try:
-            _train_job(config, arguments.config_dir)
+            _train_job(config, arguments.config_dir, loaded)
         except (InputError, FloatingPointError, HydraException, OmegaConfBaseException) as error:
             # Hydra would put a line of its own first. That helps only in a sweep, where it names the job.
             if arguments.multirun:
@@ -60,7 +69,7 @@ def _with_custom_env(words: list[str], folders: list[Path]) -> list[str]:
     return result
 
 
-def _train_job(config: DictConfig, config_dir: str | None) -> None:
+def _train_job(config: DictConfig, config_dir: str | None, loaded: dict[str, Any]) -> None:
     """One job. A launcher may run it in a process that has seen nothing else of the command."""
     from rl4co_like.cli.training.processes import own_process_group
     from rl4co_like.cli.training.run import train
@@ -70,7 +79,9 @@ def _train_job(config: DictConfig, config_dir: str | None) -> None:
         config.output_dir = job.runtime.output_dir
     elif (launcher := job.runtime.choices["hydra/launcher"]) != "basic":
         raise InputError(f"hydra/launcher={launcher} needs -m, also for a single job")
-    words = ["train", *(["--config-dir", config_dir] if config_dir else []), *job.overrides.task]
+    # Iterating over them would resolve interpolations within the words.
+    overrides: Any = OmegaConf.to_container(job.overrides.task, resolve=False)
+    words = ["train", *(["--config-dir", config_dir] if config_dir else []), *overrides]
     # Lightning starts further ranks by running the main module with sys.argv.
     with (
         patch.object(sys, "argv", [sys.argv[0], *words]),
@@ -79,7 +90,7 @@ def _train_job(config: DictConfig, config_dir: str | None) -> None:
         ),
         own_process_group(is_sweep=job.mode == RunMode.MULTIRUN),
     ):
-        train(config, resumable(list(job.overrides.task)))
+        train(config, overrides, loaded.pop(config.ckpt_path, None))
 
 
 def _one_line(error: Exception) -> str:

@@ -1,6 +1,6 @@
 """Behaviour cloning: learn offline, from stored episodes alone, to take the actions that they took."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -11,7 +11,7 @@ from rl4co_like.envs import RL4COEnvBase
 from rl4co_like.episodes import EpisodeStore
 from rl4co_like.errors import InputError
 from rl4co_like.files import PathLike
-from rl4co_like.models.algorithms.batches import GeneratedBatches, derive_seed
+from rl4co_like.models.algorithms.batches import GeneratedBatches
 from rl4co_like.models.algorithms.module import RL4COLitModule
 from rl4co_like.models.algorithms.self_labeling import LABELS, SelfLabeling
 
@@ -55,13 +55,8 @@ class BehaviorCloning(SelfLabeling):
         if stage == "fit":
             self._open_store()
 
-    def train_dataloader(self) -> Any:
-        if self._batches is None:
-            place = (0, 1) if self._trainer is None else (self.global_rank, self.trainer.world_size)
-            sizes = (self.data_sizes["train"], self.batch_sizes["train"])
-            self._batches = _StoredBatches(self._open_store(), self.env, *sizes, *place)
-            self._batches.drawn = self._batches_drawn
-        return self._batches
+    def _training_batches(self, **common: Any) -> GeneratedBatches:
+        return _StoredBatches(size=self.data_sizes["train"], store=self._open_store(), **common)
 
     def _open_store(self) -> EpisodeStore:
         if self.episodes is None:
@@ -76,19 +71,13 @@ class BehaviorCloning(SelfLabeling):
         return self.episodes
 
 
+@dataclass(kw_only=True)
 class _StoredBatches(GeneratedBatches):
     """First states with their actions, drawn by their place in the run: ranks differ, and runs resume."""
 
-    def __init__(self, store: EpisodeStore, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.store = store
+    store: EpisodeStore
 
-    def __iter__(self) -> Iterator[TensorDict]:
-        for first in range(0, self.size, self.batch_size):
-            self.drawn += 1
-            random = torch.Generator().manual_seed(derive_seed(self.env, "train", self.rank, self.drawn))
-            count = min(self.batch_size, self.size - first)
-            td, actions = self.store.solutions(
-                torch.randint(self.store.num_episodes, [count], generator=random)
-            )
-            yield td.set(LABELS, actions)
+    def _draw(self, count: int, seed: int) -> TensorDict:
+        random = torch.Generator().manual_seed(seed)
+        td, actions = self.store.solutions(torch.randint(self.store.num_episodes, [count], generator=random))
+        return td.set(LABELS, actions)

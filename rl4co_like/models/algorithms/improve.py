@@ -1,7 +1,5 @@
 """n-step PPO for improvement policies, after Wu et al. (2021) and Ma et al. (2021, 2022)."""
 
-from collections.abc import Iterator
-from itertools import repeat
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -12,7 +10,7 @@ from rl4co_like.envs import ImprovementEnvBase, RL4COEnvBase
 from rl4co_like.envs.common.samplers import require_number
 from rl4co_like.errors import InputError, require_count
 from rl4co_like.models.algorithms.module import RL4COLitModule
-from rl4co_like.models.nn.moves import MoveCritic
+from rl4co_like.models.nn.moves import MoveCritic, OptionsView, TourView
 from rl4co_like.models.policies.improvement import ImprovementPolicy, Move, join_moves
 
 VALUE_FLOOR = 0.25
@@ -82,7 +80,8 @@ class NStepPPO(RL4COLitModule):
         self.T_train, self.T_test = require_count("T_train", T_train), require_count("T_test", T_test)
         self.steps_per_batch = -(-self.T_train // self.n_step) * self.ppo_epochs
         self.critic = MoveCritic(features.node_size, features.scalar_size, features.option_size)
-        self._search: Iterator[Segment] | None = None
+        self._state: dict[str, Tensor] = {}
+        self._segment: Segment | None = None
 
     def shared_step(
         self, batch: TensorDict, batch_idx: int, phase: str, dataloader_idx: int = 0
@@ -90,18 +89,18 @@ class NStepPPO(RL4COLitModule):
         if phase != "train":
             out = self.policy(self.env.reset(batch), self.env, phase, max_steps=self.T_test)
         else:
-            # A resumed run has no search yet, and may be in the middle of a batch.
-            if self._search is None or batch_idx % self.steps_per_batch == 0:
-                self._search = self.search(batch)
-            out = self.calculate_loss(next(self._search))
+            out = self.calculate_loss(self.segment(batch, batch_idx % self.steps_per_batch))
         return {"loss": out.get("loss"), **self.log_metrics(out, phase, dataloader_idx)}
 
-    def search(self, instances: TensorDict) -> Iterator[Segment]:
-        """Each segment `ppo_epochs` times. The next is played when it is asked for, with the new weights."""
-        state = dict(self.env.reset(instances).items())
-        state |= self.env.extend(state, self.T_train)
-        for first in range(0, self.T_train, self.n_step):
-            yield from repeat(self._play(state, min(self.n_step, self.T_train - first)), self.ppo_epochs)
+    def segment(self, instances: TensorDict, step: int) -> Segment:
+        """What this step on a batch learns from. Every `ppo_epochs` steps, the new weights search on."""
+        if step == 0 or self._segment is None:
+            self._state = dict(self.env.reset(instances).items())
+            self._state |= self.env.extend(self._state, self.T_train)
+        played, repeats = divmod(step, self.ppo_epochs)
+        if repeats == 0 or self._segment is None:
+            self._segment = self._play(self._state, min(self.n_step, self.T_train - played * self.n_step))
+        return self._segment
 
     @torch.no_grad()
     def _play(self, state: dict[str, Tensor], steps: int) -> Segment:
@@ -135,25 +134,25 @@ class NStepPPO(RL4COLitModule):
         loss = -surrogate + self.vf_lambda * value_loss - self.entropy_lambda * entropy.mean()
         return {"loss": loss, "value_loss": value_loss, "entropy": entropy, "reward": -segment.best_cost}
 
-    def train_dataloader(self) -> Any:
-        return _Repeated(super().train_dataloader(), self.steps_per_batch)
+    def batch_state(self) -> dict[str, Any]:
+        """The search so far. One whose state holds objects starts again when the run resumes."""
+        is_storable = all(isinstance(value, Tensor) for value in self._state.values())
+        if (
+            self._segment is None
+            or not is_storable
+            or not self.progress.steps_in_epoch % self.steps_per_batch
+        ):
+            return {}
+        (tour, options, *move), *segment = self._segment
+        views = [list(view) for view in (tour, *options)]
+        return {"state": self._state, "views": views, "move": move, "segment": segment}
 
-    def on_train_end(self) -> None:
-        self._search = None
-
-
-class _Repeated:
-    """Each batch several times in a row."""
-
-    def __init__(self, batches: Any, times: int) -> None:
-        self.batches, self.times = batches, times
-
-    def __len__(self) -> int:
-        return len(self.batches) * self.times
-
-    def __iter__(self) -> Iterator[TensorDict]:
-        for batch in self.batches:
-            yield from repeat(batch, self.times)
+    def load_batch_state(self, state: dict[str, Any]) -> None:
+        self._segment = None
+        if state:
+            tour, *options = state["views"]
+            move = Move(TourView(*tour), [OptionsView(*each) for each in options], *state["move"])
+            self._state, self._segment = state["state"], Segment(move, *state["segment"])
 
 
 n_step_PPO = NStepPPO

@@ -1,7 +1,7 @@
 """Finds a run's useless losses without reading one from the device at each step."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rl4co_like.errors import InputError
 from rl4co_like.models.algorithms.ranks import gather
@@ -15,15 +15,25 @@ class LossWatch:
     def __init__(self) -> None:
         self._first_bad: Tensor | None = None
         self._has_learned = False
+        self._last_step: int | None = None
 
     def note(self, loss: Tensor, step: int) -> None:
         bad = torch.where(loss.detach().isfinite().all(), _NEVER, step)
         self._first_bad = bad if self._first_bad is None else torch.minimum(self._first_bad, bad)
         self._has_learned |= loss.requires_grad
+        self._last_step = step
 
-    def require_finite(self) -> None:
-        """Raise for a loss of this rank's."""
+    def require_finite(self, module: nn.Module) -> None:
+        """Raise for a loss of this rank's, or else for a weight that a step has spoilt."""
         _raise_for(self._read())
+        if self._last_step is None:
+            return
+        for name, weight in module.named_parameters():
+            if not weight.isfinite().all():
+                raise FloatingPointError(
+                    f"the weights are not finite after step {self._last_step}, first {name}, though every "
+                    "loss was: a gradient was not finite, or the learning rate is too high"
+                )
 
     def require_sound(self) -> None:
         """Raise on all ranks, which must call this together, for the losses of any."""

@@ -1,29 +1,30 @@
-"""The base of all algorithms: data, optimiser, logging and checkpoints on the stock Lightning Trainer."""
+"""The base of all algorithms: their arguments, steps, metrics and optimiser on the stock Trainer."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import torch
-from lightning import Callback, LightningModule
+from lightning import Callback
 from tensordict import TensorDict
 from torch import Tensor, nn
-from torch.utils.data import DataLoader
 
-from rl4co_like.data import TensorDictDataset
-from rl4co_like.envs import RL4COEnvBase, get_env
+from rl4co_like.envs import RL4COEnvBase
 from rl4co_like.envs.common import recipes
 from rl4co_like.envs.common.generator import keyword_names
 from rl4co_like.errors import InputError, require_count, require_known
 from rl4co_like.files import PathLike
 from rl4co_like.metrics import current_scope, standardize
-from rl4co_like.models.algorithms.batches import GeneratedBatches, derive_seed
+from rl4co_like.models.algorithms.batches import Cursor
+from rl4co_like.models.algorithms.checkpoint_files import CheckpointFiles
+from rl4co_like.models.algorithms.checkpoint_hooks import CheckpointHooks
 from rl4co_like.models.algorithms.checks import require_same_problem
 from rl4co_like.models.algorithms.loss_watch import LossWatch
 from rl4co_like.models.algorithms.optimization import BUDGET_SCHEDULE, make_optimizer, make_scheduler
-from rl4co_like.models.algorithms.ranks import RankAgreement, exact_sampler
+from rl4co_like.models.algorithms.progress import Progress, ProgressKeeper
+from rl4co_like.models.algorithms.ranks import RankAgreement
 from rl4co_like.models.algorithms.reporter import Reporter
-from rl4co_like.models.policies import weights
 from rl4co_like.models.policies.attention_model import AttentionModelPolicy
 from rl4co_like.models.policies.base import Policy, plain_env
 from rl4co_like.models.policies.constructive import ConstructivePolicy
@@ -33,7 +34,7 @@ _WARM_UP_NODES = 2048
 """Enough for the kernels that only large batches use."""
 
 
-class RL4COLitModule(LightningModule):
+class RL4COLitModule(CheckpointHooks):
     """A subclass writes `shared_step`. `docs/training.md` describes the arguments, which are RL4CO's."""
 
     name: ClassVar[str]
@@ -48,9 +49,6 @@ class RL4COLitModule(LightningModule):
         "val": ["reward"],
         "test": ["reward"],
     }
-    steps_per_batch = 1
-    """How many steps of the Trainer get the same instances."""
-    arguments: dict[str, Any]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -98,10 +96,9 @@ class RL4COLitModule(LightningModule):
         if generate_default_data:
             warnings.warn(f"no files are made in {data_dir}: use `rl4co-like generate`", stacklevel=2)
         # Past nn.Module's bookkeeping: an env is a module too, but no part of the weights.
-        self.env: RL4COEnvBase
         vars(self)["env"] = env
         self.policy = self._make_policy(policy, policy_kwargs or {})
-        self.batch_sizes: dict[str, Any] = {"train": require_count("batch_size", batch_size)}
+        self.batch_sizes = {"train": require_count("batch_size", batch_size)}
         self.batch_sizes["val"] = val_batch_size or batch_size
         self.batch_sizes["test"] = test_batch_size or self.batch_sizes["val"]
         self.data_sizes = {
@@ -127,10 +124,7 @@ class RL4COLitModule(LightningModule):
         self.loss_watch = LossWatch()
         self.evaluated: dict[str, Any] = {}
         """What the current validation or test step gave to `log_metrics`."""
-        self._datasets: dict[str, Any] = {}
-        self._batches: GeneratedBatches | None = None
-        self._batches_drawn = 0
-        self._random_state: Tensor | None = None
+        self.progress, self.cursor, self._datasets = Progress(), Cursor(), {}
 
     def _make_policy(self, policy: nn.Module | str | None, arguments: Mapping[str, Any]) -> nn.Module:
         if policy is None:
@@ -168,12 +162,8 @@ class RL4COLitModule(LightningModule):
         raise NotImplementedError(f"{type(self).__name__} must define shared_step")
 
     def training_step(self, batch: TensorDict, batch_idx: int) -> dict[str, Any]:
-        try:
+        with self._blaming_spoilt_weights():
             out = self.shared_step(batch, batch_idx, "train")
-        except Exception:
-            # An earlier loss may have spoilt the weights, and is then the cause.
-            self.loss_watch.require_finite()
-            raise
         loss, is_alone = out["loss"], self._trainer is None or self.trainer.world_size == 1
         self.loss_watch.note(loss, self.global_step)
         if is_alone and loss.requires_grad:
@@ -185,10 +175,35 @@ class RL4COLitModule(LightningModule):
         return out | {"loss": loss + 0 * torch.stack(sums).sum()}
 
     def validation_step(self, batch: TensorDict, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Any]:
-        return self.shared_step(batch, batch_idx, "val", dataloader_idx)
+        with self._blaming_spoilt_weights():
+            return self.shared_step(batch, batch_idx, "val", dataloader_idx)
 
     def test_step(self, batch: TensorDict, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Any]:
         return self.shared_step(batch, batch_idx, "test", dataloader_idx)
+
+    @contextmanager
+    def _blaming_spoilt_weights(self) -> Iterator[None]:
+        """An earlier loss or gradient may have spoilt the weights, and is then the cause of an error."""
+        try:
+            yield
+        except Exception:
+            self.loss_watch.require_finite(self)
+            raise
+
+    def configure_callbacks(self) -> list[Callback]:
+        """A subclass that adds callbacks must keep these, which keep ranks in step, resume and log."""
+        present = {type(each) for each in getattr(self._trainer, "callbacks", ())}
+        if self._trainer is not None:
+            CheckpointFiles.install(self.trainer)
+        return [kind() for kind in (RankAgreement, ProgressKeeper, Reporter) if kind not in present]
+
+    def on_fit_start(self) -> None:
+        self.env.to(self.device)
+        self.loss_watch = LossWatch()
+
+    def on_fit_end(self) -> None:
+        self.env.to("cpu")
+        self._resumed_header = None  # A run at its limit has not used it.
 
     # Metrics.
 
@@ -213,22 +228,10 @@ class RL4COLitModule(LightningModule):
             self.trainer.callback_metrics.update(means)
         return means
 
-    def set_suffix(self, phase: str, dataloader_idx: int) -> str:
-        """What ends the names of a set's metrics: `/<name>` where there are several sets."""
-        sets, loaders = self._datasets.get(phase), getattr(self._trainer, f"{phase}_dataloaders", None)
-        if isinstance(sets, dict):
-            return f"/{list(sets)[dataloader_idx]}"
-        return f"/{dataloader_idx}" if isinstance(loaders, list | tuple) and len(loaders) > 1 else ""
-
     def entropy_option(self, phase: str) -> dict[str, bool]:
         """The keyword that makes the policy return its `entropy`, if it has one and the phase logs it."""
         is_wanted = "entropy" in self.metrics[phase] and isinstance(self.policy, ConstructivePolicy)
         return {"return_entropy": True} if is_wanted else {}
-
-    def configure_callbacks(self) -> list[Callback]:
-        """A subclass that adds callbacks must keep these, which log and keep ranks in step."""
-        present = {type(each) for each in getattr(self._trainer, "callbacks", ())}
-        return [kind() for kind in (RankAgreement, Reporter) if kind not in present]
 
     # Optimisation.
 
@@ -246,172 +249,3 @@ class RL4COLitModule(LightningModule):
             "monitor": self.lr_scheduler_monitor,
         }
         return {"optimizer": optimizer, "lr_scheduler": schedule}
-
-    # Data.
-
-    def setup(self, stage: str = "fit") -> None:
-        """Read the files now, so that a bad one stops the run before it has cost anything."""
-        for phase in ("test",) if stage == "test" else ("val",):
-            self._dataset(phase)
-
-    def reseed(self, seed: int) -> None:
-        """Give the env another seed, and forget the instances that were drawn from the old one."""
-        self.env.set_seed(seed)
-        self._datasets.clear()
-
-    @property
-    def val_dataset(self) -> Any:
-        return self._dataset("val")
-
-    @property
-    def test_dataset(self) -> Any:
-        return self._dataset("test")
-
-    def train_dataloader(self) -> Any:
-        if self.env.train_file is not None:
-            return self._loader(
-                self._dataset("train"), self.batch_sizes["train"], self.shuffle_train_dataloader
-            )
-        if self._batches is None:
-            place = (0, 1) if self._trainer is None else (self.global_rank, self.trainer.world_size)
-            self._batches = GeneratedBatches(
-                self.env, self.data_sizes["train"], self.batch_sizes["train"], *place
-            )
-            self._batches.drawn = self._batches_drawn
-        return self._batches
-
-    def val_dataloader(self) -> DataLoader | list[DataLoader]:
-        return self._loaders("val")
-
-    def test_dataloader(self) -> DataLoader | list[DataLoader]:
-        return self._loaders("test")
-
-    def _dataset(self, phase: str) -> Any:
-        if phase not in self._datasets:
-            size = self.data_sizes[phase]
-            if getattr(self.env, f"{phase}_file") is None:
-                instances = self.env.generate(size, seed=derive_seed(self.env, phase))
-                self._datasets[phase] = self.env.dataset_cls(instances.cpu())
-            else:
-                self._datasets[phase] = self.env.dataset(size, phase)
-        return self._datasets[phase]
-
-    def _loaders(self, phase: str) -> DataLoader | list[DataLoader]:
-        named, sizes = self._dataset(phase), self.batch_sizes[phase]
-        sets = list(named.values()) if isinstance(named, dict) else [named]
-        sizes = sizes if isinstance(sizes, Sequence) else [sizes] * len(sets)
-        if len(sizes) != len(sets):
-            raise InputError(f"{phase}_batch_size has {len(sizes)} entries for {len(sets)} sets")
-        loaders = [
-            self._loader(dataset, size, sampler=exact_sampler(dataset))
-            for dataset, size in zip(sets, sizes, strict=True)
-        ]
-        return loaders if isinstance(named, dict) else loaders[0]
-
-    def _loader(
-        self, dataset: Any, batch_size: int, shuffle: bool = False, sampler: Any = None
-    ) -> DataLoader:
-        return DataLoader(
-            dataset,
-            batch_size=require_count("batch size", batch_size),
-            shuffle=shuffle,
-            sampler=sampler,
-            num_workers=self.dataloader_num_workers,
-            collate_fn=getattr(dataset, "collate_fn", TensorDictDataset.collate_fn),
-            generator=None if shuffle else torch.Generator(),
-        )
-
-    def on_fit_start(self) -> None:
-        self.env.to(self.device)
-        self.loss_watch = LossWatch()
-
-    def on_fit_end(self) -> None:
-        self.env.to("cpu")
-
-    # Checkpoints.
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """Add recipes of primitives, so that the file loads under `weights_only` and needs nothing else."""
-        self.loss_watch.require_finite()
-        if not all(weight.isfinite().all() for weight in self.parameters()):
-            raise FloatingPointError(f"some weights are not finite after step {self.global_step}")
-        given = {
-            key: value
-            for key, value in self.arguments.items()
-            if key not in ("env", "policy", "policy_kwargs")
-        }
-        arguments, policy = recipes.keep_primitives(given), self.policy
-        checkpoint[weights.HEADER_KEY] = {
-            "version": weights.FORMAT_VERSION,
-            "env": self.env.recipe(),
-            "instance_digest": _digest_instances(self.env),
-            "policy": weights.describe_policy(policy, self.env) if isinstance(policy, Policy) else None,
-            "arguments": arguments,
-            "objects": sorted(given.keys() - arguments.keys()),
-            "batches_drawn": self._batches_drawn if self._batches is None else self._batches.drawn,
-            "random_state": torch.get_rng_state(),
-        }
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        header = checkpoint.get(weights.HEADER_KEY)
-        if header is None:
-            return
-        if header["env"]["name"] != self.env.name:
-            raise InputError(f"the checkpoint is for {header['env']['name']}, not for {self.env.name}")
-        if self._trainer is not None and self.trainer.state.fn == "fit":
-            self.reseed(header["env"].get("seed", self.env.seed))
-            self._batches, self._batches_drawn = None, header["batches_drawn"]
-            self._random_state = header["random_state"]
-
-    def on_train_start(self) -> None:
-        if self._random_state is not None and self.trainer.world_size == 1:
-            torch.set_rng_state(self._random_state.cpu())
-        self._random_state = None
-
-    @classmethod
-    def load_from_checkpoint(  # type: ignore[override]
-        cls,
-        checkpoint_path: PathLike,
-        map_location: str | torch.device | None = None,
-        strict: bool = True,
-        load_baseline: bool = True,
-        weights_only: bool | None = True,
-        **kwargs: Any,
-    ) -> Self:
-        """Rebuild the env, the policy and the module. `kwargs` replace stored arguments, or give objects.
-
-        No value of `weights_only` makes it unpickle objects.
-        """
-        checkpoint = weights.read_checkpoint(checkpoint_path)
-        header = checkpoint[weights.HEADER_KEY]
-        objects = header["objects"] + ["policy"] * (header["policy"] is None)
-        if missing := [name for name in objects if name not in kwargs]:
-            raise InputError(
-                f"{checkpoint_path}: the model was built with objects: pass {', '.join(missing)} again"
-            )
-        env, policy = kwargs.pop("env", None), kwargs.pop("policy", None)
-        if env is None:
-            env = get_env(**header["env"])
-            if header["instance_digest"] not in (None, _digest_instances(env)):
-                message = (
-                    "the env was built with objects, and without them it draws other instances: pass env"
-                )
-                warnings.warn(f"{checkpoint_path}: {message}", stacklevel=2)
-        if policy is None:
-            own = {name: kwargs.pop(name) for name in header["policy"]["objects"] if name in kwargs}
-            policy = weights.build_policy(header["policy"], env, **own)
-        module = cls(env, policy, **header["arguments"] | kwargs)
-        module.on_load_checkpoint(checkpoint)
-        tensors = checkpoint["state_dict"]
-        if not load_baseline:
-            tensors = {name: value for name, value in tensors.items() if not name.startswith("baseline.")}
-        module.load_state_dict(tensors, strict=strict and load_baseline)
-        return module if map_location is None else module.to(map_location)
-
-
-def _digest_instances(env: RL4COEnvBase) -> str | None:
-    """Tells whether two envs draw alike. It is coarse, so that another machine's rounding leaves it alone."""
-    if env.generator is None or env.device.type != "cpu":
-        return None
-    entries = sorted(env.generate(2, seed=0).items())
-    return " ".join(f"{list(v.shape)} {v.double().mean():.3g}" for _, v in entries if isinstance(v, Tensor))

@@ -1,17 +1,13 @@
 """What the processes of a run must agree on, and where they must differ. One process needs none of it."""
 
-import random
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from lightning import Callback, Trainer
 from torch import Tensor, distributed
 from torch.utils.data import DistributedSampler
-
-from rl4co_like.models.algorithms.batches import derive_seed
 
 Item = TypeVar("Item")
 
@@ -69,25 +65,12 @@ def exact_sampler(dataset: Any) -> ExactSampler | None:
 
 
 class RankAgreement(Callback):
-    """Gives all ranks the first one's env seed and buffers, and each its own random numbers."""
+    """Gives all ranks the first one's env seed and buffers."""
 
     def setup(self, trainer: Trainer, module: Any, stage: str) -> None:
         _place.set((trainer.global_rank, trainer.world_size))
         if (seed := gather(module.env.seed)[0]) != module.env.seed:
             module.reseed(seed)
-
-    def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        # A run that resumes within an epoch does not start it again.
-        self.on_train_epoch_start(trainer, module)
-
-    def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
-        """Seeds follow the place in the run, so no rank's random state needs to be in a checkpoint."""
-        if trainer.world_size > 1:
-            seed = derive_seed(module.env, "samples", trainer.global_rank, trainer.global_step)
-            torch.manual_seed(seed)
-            np.random.seed([seed, 1])
-            random.seed(seed)
-            module.env.stream.draws = seed
 
     def on_validation_start(self, trainer: Trainer, module: Any) -> None:
         """DDP evens out buffers only before a step, and the step moves batch norm's statistics apart."""

@@ -86,7 +86,9 @@ class REINFORCE(RL4COLitModule):
         return (advantage - centre) / (advantage.std(correction=0) + 1e-8)
 
     def on_train_epoch_end(self) -> None:
-        self.baseline.end_epoch(self.policy, self.env, self.data_sizes["val"])
+        # Not after an epoch that a limit has cut short, and that a resumed run will finish.
+        if self._trainer is None or self.trainer.is_last_batch:
+            self.baseline.end_epoch(self.policy, self.env, self.data_sizes["val"])
 
 
 class AttentionModel(REINFORCE):

@@ -76,16 +76,10 @@ class SelfLabeling(RL4COLitModule):
         out["loss"] = self.calculate_loss(td, labels)
         return {"loss": out["loss"], **self.log_metrics(out, phase, dataloader_idx)}
 
-    def setup(self, stage: str = "fit") -> None:
-        super().setup(stage)
-        if stage == "fit" and self.env.train_file is not None and "train" not in self._datasets:
-            try:
-                for index, batch in enumerate(self._loader(self._dataset("train"), _CHECKED_AT_ONCE)):
-                    if LABELS in batch:
-                        self._check_labels(batch, index * _CHECKED_AT_ONCE)
-            except InputError:
-                self._datasets.pop("train", None)
-                raise
+    def _check_train_file(self, dataset: Any) -> None:
+        for index, batch in enumerate(self._loader(dataset, batch_size=_CHECKED_AT_ONCE)):
+            if LABELS in batch:
+                self._check_labels(batch, index * _CHECKED_AT_ONCE)
 
     def _check_labels(self, batch: TensorDict, first: int) -> None:
         """Raise unless the policy could have played the labels of the file's instances from `first` on."""

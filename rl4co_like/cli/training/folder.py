@@ -1,0 +1,69 @@
+"""A run's folder, which no other run may write into unasked."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from rl4co_like.errors import InputError
+from rl4co_like.files import open_locked, writing
+from rl4co_like.models.policies.weights import CHECKPOINT_FILE, POLICY_FILE
+
+CONFIG_FILE = "config.yaml"
+METRICS_FILE = "metrics.csv"
+_LOCK_FILE = ".lock"
+
+
+def settle_folder(config: DictConfig) -> Path:
+    """Fix `output_dir`. A resumed run stays in its folder."""
+    resumed = Path(config.ckpt_path).parent if config.ckpt_path else None
+    folder = Path(str(config.output_dir or resumed or config.default_output_dir))
+    config.output_dir = str(folder)
+    _require_free(config)
+    return folder
+
+
+def is_resumed_in_place(config: DictConfig) -> bool:
+    """Whether the folder's files are this run's own."""
+    return (
+        bool(config.ckpt_path)
+        and Path(config.ckpt_path).parent.resolve() == Path(config.output_dir).resolve()
+    )
+
+
+@contextmanager
+def holding_folder(config: DictConfig) -> Iterator[None]:
+    """Keep other runs out, with a lock that the system lifts when the process dies."""
+    folder = Path(config.output_dir)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = open_locked(folder / _LOCK_FILE)
+        except BlockingIOError as error:
+            raise InputError(f"{folder} is in use by another run: choose a new output_dir") from error
+    try:
+        # Another run may have come and gone while this one was starting.
+        _require_free(config)
+        yield
+    finally:
+        if lock is not None:
+            with lock:
+                (folder / _LOCK_FILE).unlink(missing_ok=True)
+
+
+def _require_free(config: DictConfig) -> None:
+    folder = Path(config.output_dir)
+    names = (CHECKPOINT_FILE, POLICY_FILE, METRICS_FILE, CONFIG_FILE)
+    with writing(folder):
+        found = [name for name in names if (folder / name).exists()]
+    # An older checkpoint beside the last one would undo the rest of its run.
+    continues = is_resumed_in_place(config) and (
+        Path(config.ckpt_path).name == CHECKPOINT_FILE or CHECKPOINT_FILE not in found
+    )
+    if config.train and found and not continues and not config.overwrite:
+        resuming = f"resume it with ckpt_path={folder / CHECKPOINT_FILE}, " * (CHECKPOINT_FILE in found)
+        raise InputError(
+            f"{folder} holds another run's {found[0]}: "
+            f"choose a new output_dir, {resuming}or pass overwrite=true"
+        )

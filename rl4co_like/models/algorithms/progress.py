@@ -1,0 +1,158 @@
+"""A run's place, from which its instances and random numbers follow, and how a run goes back there."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from lightning import Callback, Trainer
+
+from rl4co_like.models.algorithms.batches import derive_seed
+from rl4co_like.models.algorithms.ranks import gather
+
+_BATCH, _VALIDATION, _EPOCH_END = range(3)
+
+
+@dataclass
+class Progress:
+    """What a module has finished. It is whole between any two hooks, unlike Lightning's counters."""
+
+    seed: int | None = None
+    """Of all random numbers but the instances. It is drawn when training first starts."""
+    steps: int = 0
+    """Calls of `training_step` by any Trainer. Gradient accumulation makes these more than `global_step`."""
+    batches_used: int = 0
+    """Of the module's own training data, by any Trainer."""
+    epoch: int = 0
+    steps_in_epoch: int = 0
+    was_last_step: bool = False
+    """Whether only the epoch's validation and end remain."""
+    is_validated: bool = False
+    """Whether a validation has followed the last step."""
+
+    @classmethod
+    def from_primitives(cls, entries: Mapping[str, Any]) -> Self:
+        progress = cls(**entries)
+        counts = asdict(progress) | {"seed": progress.seed or 0}
+        if not all(isinstance(count, int) and count >= 0 for count in counts.values()):
+            raise ValueError("a counter is no whole number")
+        return progress
+
+    def between_epochs(self, epoch: int) -> None:
+        self.epoch, self.steps_in_epoch, self.was_last_step = epoch, 0, False
+
+    def is_accumulating(self, trainer: Trainer) -> bool:
+        """Whether gradients are waiting for the optimiser."""
+        return self.steps_in_epoch % trainer.accumulate_grad_batches != 0 and not self.was_last_step
+
+    def rewind(self, fit_loop: dict[str, Any]) -> None:
+        """Set the counters of a checkpoint's `fit_loop` so that Lightning goes on exactly from here.
+
+        By its own it skips what was still due after the last step, such as an epoch's end, and takes an
+        epoch that a limit has cut short for a finished one.
+        """
+        begun = self.epoch + (self.steps_in_epoch > 0)
+        epochs = _counters(begun, self.epoch)
+        fit_loop["epoch_progress"] = {"total": epochs, "current": epochs}
+        total = fit_loop["epoch_loop.batch_progress"]["total"]["processed"]
+        fit_loop["epoch_loop.batch_progress"] = {
+            "total": _counters(total, total),
+            "current": _counters(self.steps_in_epoch, self.steps_in_epoch),
+            "is_last_batch": self.was_last_step,
+        }
+        # A validation that is due runs only if it seems to have been interrupted.
+        fit_loop["epoch_loop.val_loop.batch_progress"] = {
+            "total": _counters(int(self.steps_in_epoch > 0 and not self.is_validated), 0),
+            "current": _counters(0, 0),
+            "is_last_batch": False,
+        }
+
+
+def _counters(begun: int, finished: int) -> dict[str, int]:
+    return {"ready": begun, "started": begun, "processed": finished, "completed": finished}
+
+
+class ProgressKeeper(Callback):
+    """Keeps a module's `progress`, and seeds each step and validation by it.
+
+    So no checkpoint needs a random state, each rank has numbers of its own, and validating changes no weight.
+    """
+
+    _has_resumed = _is_first_step = False
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        progress = module.progress
+        if progress.seed is None:
+            progress.seed = gather(int(torch.randint(2**31, (), device="cpu")))[0]
+        self._has_resumed = self._is_first_step = module.finish_resuming()
+        if not self._has_resumed:
+            progress.between_epochs(trainer.current_epoch)
+        else:
+            _set_logged_step(trainer, trainer.global_step - (not progress.is_accumulating(trainer)))
+
+    def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
+        module.progress.between_epochs(trainer.current_epoch)
+        module.cursor.steps_to_skip = 0
+
+    def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, batch_idx: int) -> None:
+        if self._is_first_step:
+            self._is_first_step = False
+            _set_logged_step(trainer, trainer.global_step)
+        if self._has_resumed:
+            _catch_up_plateaus(trainer)
+        _seed(trainer, module, _BATCH)
+
+    def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, batch: Any, index: int) -> None:
+        progress = module.progress
+        progress.steps += 1
+        progress.steps_in_epoch, progress.batches_used = index + 1, module.cursor.drawn
+        progress.was_last_step, progress.is_validated = trainer.is_last_batch, False
+
+    def on_validation_start(self, trainer: Trainer, module: Any) -> None:
+        if _interrupts_training(trainer):
+            _seed(trainer, module, _VALIDATION)
+
+    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+        module.progress.is_validated |= _interrupts_training(trainer)
+
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        _seed(trainer, module, _EPOCH_END)
+        # Lightning also ends an epoch that a limit has cut short.
+        if trainer.is_last_batch:
+            module.progress.between_epochs(trainer.current_epoch + 1)
+
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        module.loss_watch.require_finite(module)
+
+
+def _interrupts_training(trainer: Trainer) -> bool:
+    return trainer.state.fn == "fit" and not trainer.sanity_checking
+
+
+def _seed(trainer: Trainer, module: Any, moment: int) -> None:
+    progress = module.progress
+    seed = derive_seed(module.env, "samples", progress.seed, trainer.global_rank, progress.steps, moment)
+    # `torch.manual_seed` would visit every kind of accelerator, which takes far longer.
+    torch.default_generator.manual_seed(seed)
+    if module.device.type != "cpu":
+        torch.get_device_module(module.device).manual_seed(seed)
+    np.random.seed([seed, 1])
+    random.seed(seed)
+    module.env.stream.draws = seed
+
+
+def _set_logged_step(trainer: Trainer, step: int) -> None:
+    """Lightning's step for `self.log`, which a restart may leave one off."""
+    trainer.fit_loop.epoch_loop._batches_that_stepped = step
+
+
+def _catch_up_plateaus(trainer: Trainer) -> None:
+    """Lightning steps `ReduceLROnPlateau` after it has saved, and not at all in a resumed epoch."""
+    for config in trainer.lr_scheduler_configs:
+        if config.reduce_on_plateau and config.strict and config.frequency == 1:
+            due = trainer.current_epoch if config.interval == "epoch" else trainer.global_step
+            metric = trainer.callback_metrics.get(config.monitor or "")
+            if metric is not None and config.scheduler.last_epoch < due:
+                trainer.lightning_module.lr_scheduler_step(config.scheduler, metric)
