@@ -2,8 +2,14 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rl4co_like.cli.imports import add_imports_argument, import_modules
+from rl4co_like.errors import InputError, require_count
+from rl4co_like.limits import MOST_DATASET_BYTES, MOST_INSTANCE_BYTES, MOST_NODES, require_bytes
+
+if TYPE_CHECKING:
+    from tensordict import TensorDict
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,27 +32,39 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from rl4co_like.errors import InputError, require_count
-
     size, count = require_count("--size", arguments.size), require_count("--count", arguments.count)
-    if not 0 <= arguments.seed < 2**32:
-        raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {arguments.seed}")
+    problem, seed = arguments.problem, arguments.seed
+    if not 0 <= seed < 2**32:
+        raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {seed}")
+    for flag, value, most in (("--size", size, MOST_NODES), ("--count", count, MOST_DATASET_BYTES)):
+        if value > most:
+            raise InputError(f"cannot draw {flag} {value}: it is above the limit of {most:,}")
 
+    from rl4co_like.envs import get_env_class
+    from rl4co_like.envs.common.sizes import estimate_instance_bytes
+
+    import_modules(arguments.imports)
+    env_class = get_env_class(problem)
+    try:
+        each = estimate_instance_bytes(lambda probe: _draw(problem, probe, 1, seed), size)
+        require_bytes("an instance", each, MOST_INSTANCE_BYTES)
+        require_bytes("the dataset", each * count, MOST_DATASET_BYTES)
+        instances = _draw(problem, size, count, seed)
+    except (MemoryError, ValueError, RuntimeError) as error:
+        # Within the limits too, memory may run out, which torch reports as a RuntimeError.
+        raise InputError(f"cannot draw --count {count} instances of --size {size}: {error}") from error
+    env_class.save_data(instances, arguments.out)
+    print(f"Wrote {count} {problem} instances of size {size} to {arguments.out}")
+    return 0
+
+
+def _draw(problem: str, size: int, count: int, seed: int) -> "TensorDict":
     import numpy as np
 
     from rl4co_like.envs import get_env, get_env_class
 
-    import_modules(arguments.imports)
-    env_class = get_env_class(arguments.problem)
+    env_class = get_env_class(problem)
     try:
-        try:
-            instances = env_class.standard_instances(size, count, np.random.RandomState(arguments.seed))
-        except NotImplementedError:
-            env = get_env(arguments.problem, generator_params=env_class.size_arguments(size))
-            instances = env.generate(count, seed=arguments.seed)
-    except (MemoryError, ValueError, RuntimeError) as error:
-        # Numpy raises ValueError for a shape that no array can have, and torch RuntimeError.
-        raise InputError(f"cannot draw --count {count} instances of --size {size}: {error}") from error
-    env_class.save_data(instances, arguments.out)
-    print(f"Wrote {count} {arguments.problem} instances of size {size} to {arguments.out}")
-    return 0
+        return env_class.standard_instances(size, count, np.random.RandomState(seed))
+    except NotImplementedError:
+        return get_env(problem, generator_params=env_class.size_arguments(size)).generate(count, seed=seed)

@@ -1,10 +1,11 @@
 """Reading and writing npz files whose arrays each have one row per instance."""
 
+import io
+import math
 import re
+import warnings
 import zipfile
-import zlib
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from tokenize import TokenError
 
 import numpy as np
@@ -12,39 +13,44 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rl4co_like.errors import InputError, MissingFileError
+from rl4co_like.data.archives import naming_faults, open_archive, require_version
+from rl4co_like.errors import InputError
 from rl4co_like.files import PathLike, write_atomically
+from rl4co_like.limits import MOST_DATASET_BYTES, MOST_NODES, require_bytes
 
 FORMAT_VERSION = 1
 # The version is the archive's comment, so that numpy and RL4CO see the instances and nothing else.
 _COMMENT = b"rl4co-like dataset format %d"
 _COMMENT_PATTERN = re.compile(rb"rl4co-like dataset format (\d{1,9})")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, MemoryError, TokenError)
+_HEADER_READERS = {(1, 0): np.lib.format.read_array_header_1_0, (2, 0): np.lib.format.read_array_header_2_0}
+_LONGEST_HEADER = 1024
 
 
 def read_npz(path: PathLike) -> TensorDict:
-    """The file's arrays, `[B, ...]` each, with their dtypes. Nothing is ever unpickled."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            _check_version(archive.comment)
-            arrays = {name.removesuffix(".npy"): _read_array(archive, name) for name in archive.namelist()}
-        return TensorDict(arrays, batch_size=[_count_instances(arrays)])
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except FileNotFoundError as error:
-        raise MissingFileError(f"{path}: no such file") from error
-    except OSError as error:
-        raise InputError(f"{path}: cannot read: {error.strerror or error}") from error
-    except _DAMAGE as error:
-        raise InputError(f"{path}: not an npz file, or a truncated one ({error})") from error
+    """The file's arrays, `[B, ...]` each, with their dtypes, but wide unsigned ones as int64."""
+    with (
+        naming_faults(path, "not an npz file, or a truncated one", SyntaxError, TokenError),
+        open_archive(path, MOST_DATASET_BYTES) as archive,
+        warnings.catch_warnings(action="ignore"),  # Numpy remarks on old spellings in a header.
+    ):
+        if match := _COMMENT_PATTERN.fullmatch(archive.comment):
+            require_version(int(match[1]), FORMAT_VERSION)
+        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+        count = _count_instances({key: _read_shape(archive, key, member) for key, member in members.items()})
+        return TensorDict(
+            {key: _read_array(archive, key, member) for key, member in members.items()}, [count]
+        )
 
 
 def write_npz(entries: Mapping[str, Tensor], path: PathLike, compress: bool = False) -> None:
     """Write tensors, `[B, ...]` each, to exactly `path`. Equal data gives equal bytes."""
-    for key, value in entries.items():
-        if not isinstance(value, Tensor):
-            raise InputError(f"{Path(path)}: cannot store {key!r}, which is not a tensor")
-    _count_instances(entries)
+    with naming_faults(path, "cannot store these entries"):
+        for key, value in entries.items():
+            if not isinstance(value, Tensor):
+                raise InputError(f"cannot store {key!r}, which is not a tensor")
+        _count_instances({key: value.shape for key, value in entries.items()})
+        size = sum(value.nbytes + _LONGEST_HEADER for value in entries.values())
+        require_bytes("the dataset", size, MOST_DATASET_BYTES)
     with write_atomically(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.comment = _COMMENT % FORMAT_VERSION
         for key, value in entries.items():
@@ -54,36 +60,49 @@ def write_npz(entries: Mapping[str, Tensor], path: PathLike, compress: bool = Fa
                 np.lib.format.write_array(target, value.numpy(force=True), allow_pickle=False)
 
 
-def _check_version(comment: bytes) -> None:
-    match = _COMMENT_PATTERN.fullmatch(comment)
-    if match and int(match[1]) > FORMAT_VERSION:
-        raise InputError(
-            f"format version {int(match[1])} is newer than version {FORMAT_VERSION}; upgrade rl4co-like"
-        )
+def _read_shape(archive: zipfile.ZipFile, key: str, member: zipfile.ZipInfo) -> tuple[int, ...]:
+    """An array's shape, if its member holds just that many plain numbers. Numpy would allocate first."""
+    with archive.open(member) as stream:
+        start = io.BytesIO(stream.read(_LONGEST_HEADER))
+    if not start.getvalue().startswith(np.lib.format.MAGIC_PREFIX):
+        raise InputError(f"not an npz file: {key!r} is no array")
+    shape, _, dtype = _HEADER_READERS[np.lib.format.read_magic(start)](start)
+    if dtype.hasobject:
+        raise InputError(f"cannot read {key!r}: it holds pickled objects")
+    if dtype.kind not in "biuf" or dtype.itemsize > 8:
+        raise InputError(f"{key!r} has dtype {dtype}, but only plain numbers can be loaded")
+    held = member.file_size - start.tell()
+    if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize != held:
+        raise InputError(f"{key!r} declares the shape {list(shape)} of {dtype}, but holds {held:,} bytes")
+    return shape
 
 
-def _read_array(archive: zipfile.ZipFile, name: str) -> Tensor:
-    key = name.removesuffix(".npy")
-    try:
-        with archive.open(name) as stream:
-            array = np.lib.format.read_array(stream, allow_pickle=False)
-    except _DAMAGE as error:
-        cause = "it holds pickled objects" if "allow_pickle" in str(error) else str(error).partition("\n")[0]
-        raise InputError(f"cannot read {key!r}: {cause}") from error
-    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
-        raise InputError(f"{key!r} has dtype {array.dtype}, but only plain numbers can be loaded")
+def _read_array(archive: zipfile.ZipFile, key: str, member: zipfile.ZipInfo) -> Tensor:
+    with archive.open(member) as stream:
+        array = np.lib.format.read_array(stream, allow_pickle=False)
+    if array.dtype == bool:
+        array = array.view(np.uint8) != 0  # torch counts on a true byte being 1.
+    elif array.dtype.kind == "u" and array.dtype.itemsize > 1:
+        # torch holds these, but cannot compare or add them.
+        if array.max(initial=0) > np.iinfo(np.int64).max:
+            raise InputError(f"{key!r} has a number that is too large for int64")
+        array = array.astype(np.int64)
     return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C", copy=False))
 
 
-def _count_instances(arrays: Mapping[str, Tensor]) -> int:
-    for key, array in arrays.items():
-        if array.dim() == 0:
+def _count_instances(shapes: Mapping[str, Sequence[int]]) -> int:
+    for key, shape in shapes.items():
+        if not shape:
             raise InputError(f"{key!r} is a single number, but every array needs a row per instance")
-    lengths = {key: len(array) for key, array in arrays.items()}
+        if max(shape[1:], default=0) > MOST_NODES:
+            raise InputError(f"{key!r} has shape {list(shape)}, above the limit of {MOST_NODES:,} nodes")
+    lengths = {key: shape[0] for key, shape in shapes.items()}
     if len(set(lengths.values())) > 1:
         listing = ", ".join(f"{key!r} has {length}" for key, length in lengths.items())
         raise InputError(f"the arrays disagree on the number of instances: {listing}")
     count = next(iter(lengths.values()), 0)
     if count == 0:
         raise InputError("there are no instances")
+    if not any(map(math.prod, shapes.values())):
+        raise InputError("every array is empty: there are no nodes")
     return count

@@ -4,8 +4,8 @@ TorchRL's `dumps` and tensordict's `memmap` write in place, and their loaders ma
 """
 
 import json
+import math
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,16 +14,14 @@ import safetensors
 import safetensors.torch
 import torch
 
+from rl4co_like.data.archives import naming_faults, open_archive, require_version
 from rl4co_like.episodes.packing import ACTION, DONE, REWARD, Entries, Packed, require_alike
-from rl4co_like.errors import InputError, MissingFileError
+from rl4co_like.errors import InputError, require_count
 from rl4co_like.files import PathLike, write_atomically
+from rl4co_like.limits import MOST_EPISODE_BYTES, MOST_HEADER_BYTES, require_bytes
 
 FORMAT, FORMAT_VERSION = "rl4co-like episodes", 1
 _HEADER, _CHUNK = "header.json", "{:06d}.safetensors"
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, safetensors.SafetensorError, EOFError),
-    *(LookupError, TypeError, ValueError, RuntimeError, AttributeError),
-)
 
 
 def write_archive(path: PathLike, header: dict[str, Any], chunks: Iterable[Packed]) -> None:
@@ -31,6 +29,8 @@ def write_archive(path: PathLike, header: dict[str, Any], chunks: Iterable[Packe
     with write_atomically(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         count = 0
         for chunk in chunks:
+            with naming_faults(path, "cannot store these episodes"):
+                _require_room(header, chunk)
             tensors = {json.dumps(["lengths"]): chunk.lengths}
             for table, entries in (("first", chunk.first), ("steps", chunk.steps)):
                 tensors |= {json.dumps([table, *key]): value.contiguous() for key, value in entries.items()}
@@ -43,27 +43,49 @@ def write_archive(path: PathLike, header: dict[str, Any], chunks: Iterable[Packe
 @contextmanager
 def read_archive(path: PathLike) -> Iterator[tuple[dict[str, Any], Iterator[Packed]]]:
     """The header and the chunks. Any fault, also one that the block finds, is reported with the path."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            header = json.loads(_read_member(archive, _HEADER)) if _HEADER in archive.namelist() else {}
-            if header.get("format") != FORMAT:
-                raise InputError("not a file of episodes")
-            if header["version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"format version {header['version']} is newer than version {FORMAT_VERSION}; "
-                    "upgrade rl4co-like"
-                )
-            names = map(_CHUNK.format, range(header["chunks"]))
-            yield header, (_unpack(_read_member(archive, name)) for name in names)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except FileNotFoundError as error:
-        raise MissingFileError(f"{path}: no such file") from error
-    except OSError as error:
-        raise InputError(f"{path}: cannot read: {error.strerror or error}") from error
-    except _DAMAGE as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{path}: damaged, or not a file of episodes ({cause})") from error
+    with (
+        naming_faults(path, "truncated, damaged, or not a file of episodes", safetensors.SafetensorError),
+        open_archive(path, MOST_EPISODE_BYTES) as archive,
+    ):
+        header = _read_header(archive)
+        yield header, _read_chunks(archive, header)
+
+
+def _read_header(archive: zipfile.ZipFile) -> dict[str, Any]:
+    header = {}
+    if _HEADER in archive.namelist():
+        require_bytes("the header", archive.getinfo(_HEADER).file_size, MOST_HEADER_BYTES)
+        header = json.loads(_read_member(archive, _HEADER))
+    if header.get("format") != FORMAT:
+        raise InputError("not a file of episodes")
+    require_version(header["version"], FORMAT_VERSION)
+    if header["chunks"] != len(archive.namelist()) - 1:
+        raise ValueError("the header's number of chunks is wrong")
+    require_count("capacity", header["capacity"])
+    if require_count("first_episode", header["first_episode"], minimum=0) >= 2**62:
+        raise ValueError("the number of the first episode is too large")
+    return header
+
+
+def _read_chunks(archive: zipfile.ZipFile, header: dict[str, Any]) -> Iterator[Packed]:
+    before = None
+    for number in range(header["chunks"]):
+        chunk = _unpack(_read_member(archive, _CHUNK.format(number)))
+        require_alike(chunk.steps, (before or chunk).steps, "in one chunk", "in the chunk before")
+        _require_room(header, chunk)
+        yield chunk
+        before = chunk
+
+
+def _require_room(header: dict[str, Any], chunk: Packed) -> None:
+    """A store is allocated whole, however few episodes it holds."""
+    capacity = header["capacity"]
+    size = capacity * _row_bytes(chunk.steps) + (header["max_episodes"] or capacity) * _row_bytes(chunk.first)
+    require_bytes(f"a store of capacity={capacity}", size, MOST_EPISODE_BYTES)
+
+
+def _row_bytes(entries: Entries) -> int:
+    return sum(math.prod(value.shape[1:]) * value.element_size() for value in entries.values())
 
 
 def _read_member(archive: zipfile.ZipFile, name: str) -> bytes:

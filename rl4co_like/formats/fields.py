@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rl4co_like.errors import InputError
-from rl4co_like.formats.limits import LARGEST_NUMBER
+from rl4co_like.limits import LARGEST_NUMBER
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]

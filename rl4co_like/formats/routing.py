@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from rl4co_like.errors import InputError
 from rl4co_like.formats.fields import Floats, Integers, format_number
-from rl4co_like.formats.limits import MOST_MATRIX_NODES
 from rl4co_like.formats.metrics import LENGTHS, SPHERICAL, project
 from rl4co_like.formats.rounding import round_lengths
 from rl4co_like.formats.routing_checks import check_routing
+from rl4co_like.limits import MOST_MATRIX_NODES
 
 _FIXED_FLEET_NAME = re.compile(r"[ABEFMP]-n\d+-k(\d{1,4})", re.IGNORECASE)
 _ROWS_AT_ONCE = 256

@@ -7,9 +7,9 @@ import numpy as np
 
 from rl4co_like.errors import InputError, require_count, require_known
 from rl4co_like.formats.fields import NodeError, format_number, freeze_array, set_field
-from rl4co_like.formats.limits import LARGEST_NUMBER, MOST_NODES
 from rl4co_like.formats.metrics import LENGTHS, METRICS
 from rl4co_like.formats.rounding import ROUNDINGS
+from rl4co_like.limits import LARGEST_NUMBER, MOST_NODES
 
 if TYPE_CHECKING:
     from rl4co_like.formats.routing import RoutingInstance

@@ -9,8 +9,8 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from rl4co_like.formats.limits import MOST_TABLE_LINES
 from rl4co_like.formats.text import Line, quote
+from rl4co_like.limits import MOST_TABLE_LINES
 
 _DELIMITERS = (",", ";", "\t", "|")
 _MOST_TITLE_LINES = 100

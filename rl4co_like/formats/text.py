@@ -15,7 +15,7 @@ import numpy as np
 from rl4co_like.errors import InputError, MissingFileError
 from rl4co_like.files import PathLike
 from rl4co_like.formats.fields import Floats, Integers, is_whole
-from rl4co_like.formats.limits import LARGEST_NUMBER, MOST_BYTES, MOST_LINES
+from rl4co_like.limits import LARGEST_NUMBER, MOST_BYTES, MOST_LINES, describe_bytes
 
 # Stricter than float(), which also takes "nan", "inf" and "1_000".
 NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -101,7 +101,7 @@ def read_text(path: PathLike) -> str:
 
 
 def _read_bytes(file: Path) -> bytes:
-    too_large = f"larger than the limit of {MOST_BYTES // 2**20} MiB"
+    too_large = f"larger than the limit of {describe_bytes(MOST_BYTES)}"
     try:
         if (size := file.stat().st_size) > MOST_BYTES:
             raise InputError(f"{file}: {too_large}")

@@ -6,15 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from rl4co_like.errors import InputError
-from rl4co_like.formats.paths import without_gzip_suffix
+from rl4co_like.formats.paths import is_table, may_be_instance
 from rl4co_like.formats.readers.stop_columns import is_header
 from rl4co_like.formats.tables import find_table
 from rl4co_like.formats.text import read_text
 
-# Instances have any extension or none, so we list what usually lies beside them instead.
-_OTHER_SUFFIXES = {".tour", ".sol", ".json", ".jsonl", ".md", ".html", ".png", ".svg", ".pdf"}
-# The last are OR-Library's lists of best values, which are bare numbers like its instances.
-_OTHER_NAMES = re.compile(r"readme|licen[cs]e|wt(opt|best)\d+[a-z]?")
 # Columns of best known values, bounds and sources. Our own results have the first.
 _OTHER_COLUMNS = re.compile(r"bestknown|bks|optimum|(lower|upper)bound|[lu]b|source(repo|path|url)")
 
@@ -24,7 +20,7 @@ def list_instance_files(path: Path) -> list[Path]:
     try:
         if not path.is_dir():
             return [path]
-        files = sorted(file for file in path.rglob("*") if file.is_file() and _is_wanted(file, path))
+        files = sorted(file for file in path.rglob("*") if _is_wanted(file, path))
     except OSError as error:
         raise InputError(f"{path}: cannot read: {error.strerror or error}") from error
     if not files:
@@ -33,11 +29,7 @@ def list_instance_files(path: Path) -> list[Path]:
 
 
 def _is_wanted(file: Path, folder: Path) -> bool:
-    hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
-    name = without_gzip_suffix(file.name.lower())
-    if hidden or name.suffix in _OTHER_SUFFIXES or _OTHER_NAMES.fullmatch(name.stem):
-        return False
-    return name.suffix != ".csv" or _may_hold_stops(file)
+    return may_be_instance(file, folder) and (not is_table(file) or _may_hold_stops(file))
 
 
 def _may_hold_stops(file: Path) -> bool:

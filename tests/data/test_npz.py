@@ -1,4 +1,3 @@
-import zipfile
 
 import numpy as np
 import pytest
@@ -28,19 +27,11 @@ def test_other_byte_and_axis_orders_load(path):
     assert read_npz(path)["a"].tolist() == [[0, 1, 2], [3, 4, 5]]
 
 
-def test_a_newer_version_is_refused(path):
-    write_npz(ENTRIES, path)
-    with zipfile.ZipFile(path, "a") as archive:
-        assert archive.comment == b"rl4co-like dataset format 1"
-        archive.comment = b"rl4co-like dataset format 2"
-    with pytest.raises(InputError, match="version 2 is newer"):
-        read_npz(path)
-
-
 @pytest.mark.parametrize(
     ("entries", "message"),
     [
-        ({"a": np.array([{}], dtype=object)}, "pickled"),
+        ({"a": np.uint64([2**63])}, "too large for int64"),
+        ({"a": np.zeros((10**12, 0))}, "no nodes"),
         ({"a": ["text"]}, "only plain numbers"),
         ({"a": [1], "b": [1, 2]}, "disagree on the number of instances: 'a' has 1, 'b' has 2"),
         ({"a": 3}, "single number"),

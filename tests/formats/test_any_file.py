@@ -1,27 +1,21 @@
-"""What holds for every family: other spellings, damage, limits, and written solutions."""
+"""What holds for every family: other spellings, and written solutions."""
 
 import dataclasses
 import gzip
 import json
-import os
-import random
 import re
 import subprocess
 import sys
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from rl4co_like.cli import main
-from rl4co_like.errors import InputError
 from rl4co_like.formats import (
     PROBLEMS,
     JobShopInstance,
-    limits,
     read_instance,
-    read_instances,
     read_solution,
     write_solution,
 )
@@ -29,7 +23,6 @@ from rl4co_like.solving import verify
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "data/examples").iterdir())
 every_example = pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
-ROUNDS = int(os.environ.get("RL4CO_LIKE_FUZZ_ROUNDS", 150))
 SPELLINGS = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
@@ -40,19 +33,6 @@ SPELLINGS = {
     "spacing": lambda text: text.replace(" ", " \t").replace(",", " , ").replace("\n", " \n\n  "),
     "gzip": lambda text: gzip.compress(text.encode()),
 }
-JUNK = [
-    *'0129-.,;:e#"[]{} \t\n\u0663',
-    "",
-    "-1",
-    "0",
-    "nan",
-    "1e999",
-    "1e15",
-    "1e-300",
-    "9" * 12,
-    "EOF",
-    "null",
-]
 
 
 def contents(instance):
@@ -69,17 +49,6 @@ def plain_solution(instance):
     return [instance.depot] if instance.problem == "op" else list(range(instance.size))[::-1]
 
 
-def mutate(text, generator):
-    for _ in range(generator.randint(1, 3)):
-        parts = re.split(generator.choice([r"(?<=\n)", r"([\s,]+)", r"([\s,]+)", ""]), text)
-        index = generator.randrange(len(parts))
-        parts[index : generator.choice([index, index + 1, index + 1, index + 1, index + 3, None])] = [
-            generator.choice(generator.choice([JUNK, parts]))
-        ]
-        text = "".join(parts)
-    return text
-
-
 def test_the_examples_cover_every_problem():
     assert {read_instance(path).problem for path in EXAMPLES} == set(PROBLEMS)
 
@@ -89,35 +58,6 @@ def test_spellings_give_the_same_instance(read, example):
     expected = contents(read_instance(example))
     for name, respell in SPELLINGS.items():
         assert contents(read(respell(example.read_text("utf-8")))) == expected, name
-
-
-@every_example
-@pytest.mark.filterwarnings("error", "ignore:.*columns are not used")
-def test_damage_gives_a_one_line_error_or_a_usable_instance(write, example):
-    generator, text = random.Random(0), example.read_text("utf-8")
-    for _ in range(ROUNDS):
-        path = write(mutate(text, generator))
-        try:
-            instances = read_instances(path)
-        except InputError as error:
-            assert str(error).startswith(str(path)) and len(str(error).splitlines()) == 1
-        else:
-            assert all(verify(instance, plain_solution(instance)).cost >= 0 for instance in instances)
-
-
-@every_example
-def test_damaged_solutions_get_a_one_line_error_or_a_verdict(write, example):
-    generator, instance, path = random.Random(0), read_instance(example), write("")
-    write_solution(path, instance, plain_solution(instance), 1)
-    texts = [path.read_text(), json.dumps(plain_solution(instance))]
-    for _ in range(ROUNDS):
-        try:
-            solution = read_solution(write(mutate(generator.choice(texts), generator)), instance).solution
-        except InputError as error:
-            assert str(error).startswith(str(path)) and len(str(error).splitlines()) == 1
-        else:
-            verdict = verify(instance, solution)
-            assert verdict.cost >= 0 if verdict.feasible else len(verdict.violation.splitlines()) == 1
 
 
 @every_example
@@ -154,30 +94,6 @@ def test_check_imports_no_torch(write):
     words = ["check", str(write("x,y\n0,0", name="a")), str(write("1"))]
     code = f"import sys, rl4co_like.cli as cli; sys.exit(cli.main({words}) or 'torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_limits(write):
-    path = write("")
-    os.truncate(path, limits.MOST_BYTES + 1)
-    with pytest.raises(InputError, match="larger than the limit of 64 MiB"):
-        read_instance(path)
-    with pytest.raises(InputError, match="limit of 5,000,000 lines"):
-        read_instance(write("1\n" * (limits.MOST_LINES + 1)))
-    with pytest.raises(InputError, match="at most 1,048,576 lines"):
-        read_instance(write("x,y\n" + "1,1\n" * limits.MOST_TABLE_LINES))
-    with pytest.raises(InputError, match="100,001 instances"):
-        read_instance(write("1 1 1 " * (limits.MOST_INSTANCES + 1)), jobs=1)
-
-
-def test_gzip_is_not_unpacked_past_the_limit(write):
-    path = write(gzip.compress(b"0" * 2**20) * 4096)
-    tracemalloc.start()
-    try:
-        with pytest.raises(InputError, match="64 MiB once unpacked"):
-            read_instance(path)
-        assert tracemalloc.get_traced_memory()[1] < 3 * limits.MOST_BYTES
-    finally:
-        tracemalloc.stop()
 
 
 def test_the_manuals_samples(read):

@@ -8,12 +8,12 @@ from typing import Any
 from rl4co_like.errors import InputError, require_count, require_known
 from rl4co_like.formats.fields import NodeError
 from rl4co_like.formats.instance import PROBLEMS
-from rl4co_like.formats.limits import MOST_NODES
 from rl4co_like.formats.paths import without_gzip_suffix
 from rl4co_like.formats.rounding import ROUNDINGS
 from rl4co_like.formats.routing import RoutingInstance
 from rl4co_like.formats.routing_checks import require_positive
 from rl4co_like.formats.text import Line
+from rl4co_like.limits import MOST_INSTANCES, MOST_NODES
 
 _PROBLEMS_OF_OPTION = {
     "capacity": ("cvrp", "cvrptw"),
@@ -50,7 +50,9 @@ class Request:
         return without_gzip_suffix(self.path).stem
 
     def names(self, count: int) -> list[str]:
-        """What to call each of the file's instances."""
+        """What to call each of the file's instances, unless they are more than the limit."""
+        if count > MOST_INSTANCES:
+            raise self.error(f"{count:,} instances are more than the limit of {MOST_INSTANCES:,}")
         return [self.name] if count == 1 else [f"{self.name}_{number:03}" for number in range(1, count + 1)]
 
     def error(self, cause: str) -> InputError:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rl4co_like.formats.fields import Integers
-from rl4co_like.formats.limits import MOST_SHOP_ENTRIES
 from rl4co_like.formats.scheduling import INELIGIBLE, FlowShopInstance, JobShopInstance
 from rl4co_like.formats.text import Line, read_integers, read_numbers, require_width
+from rl4co_like.limits import MOST_MACHINES, MOST_SHOP_ENTRIES
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Shop:
     name: str
     header: Line
     rows: list[Line]
+    entries_before: int = 0
+    """What the file's earlier shops have taken of the limit."""
 
     def sizes(self) -> tuple[int, int]:
         """The numbers of jobs and machines. What follows them in the header is no constraint."""
@@ -26,6 +28,8 @@ class Shop:
         jobs = next(words).as_integer("the number of jobs", minimum=1)
         machines = next(words).as_integer("the number of machines", minimum=1)
         self._require_room(jobs, machines)
+        if machines > MOST_MACHINES:
+            raise self.header.error(f"{machines} machines are above the limit of {MOST_MACHINES:,}")
         return jobs, machines
 
     def from_pairs(self) -> JobShopInstance:
@@ -104,7 +108,7 @@ class Shop:
             )
 
     def _require_room(self, operations: int, machines: int) -> None:
-        if operations * machines > MOST_SHOP_ENTRIES:
+        if self.entries_before + operations * machines > MOST_SHOP_ENTRIES:
             raise self.header.error(f"operations times machines is above the limit of {MOST_SHOP_ENTRIES:,}")
 
 

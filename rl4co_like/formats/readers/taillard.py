@@ -1,6 +1,6 @@
 """Taillard's own files of flow shops and job shops, which have headings and several instances."""
 
-from rl4co_like.formats.instance import Instance
+from rl4co_like.formats.instance import Instance, SchedulingInstance
 from rl4co_like.formats.readers.request import Request
 from rl4co_like.formats.readers.shops import Shop
 from rl4co_like.formats.text import Line, quote, read_numbers
@@ -39,10 +39,15 @@ def read_taillard(lines: list[Line], request: Request) -> list[Instance]:
     first = tuple(read_numbers([blocks[0][1]], "a value in the header")[:3].tolist())
     if len(blocks) == 10 and first in _FIRST_FLOW_SHOPS:
         names = [f"ta{10 * _FIRST_FLOW_SHOPS.index(first) + number:03}" for number in range(1, 11)]
-    return [_read_block(name, block, request) for name, block in zip(names, blocks, strict=True)]
+    instances: list[Instance] = []
+    entries = 0
+    for name, block in zip(names, blocks, strict=True):
+        instances.append(shop := _read_block(name, block, request, entries))
+        entries += shop.durations.size
+    return instances
 
 
-def _read_block(name: str, block: list[Line], request: Request) -> Instance:
+def _read_block(name: str, block: list[Line], request: Request, entries_before: int) -> SchedulingInstance:
     _, header, *body = block
     headings = [line for line in body if not line.is_numbers()]
     problem = _PROBLEM_OF_HEADINGS.get(tuple(line.letters() for line in headings))
@@ -53,5 +58,5 @@ def _read_block(name: str, block: list[Line], request: Request) -> Instance:
             f"(a job shop), among rows of numbers; found {quote(line.text)}"
         )
     request.accept(problem)
-    shop = Shop(name, header, [line for line in body if line.is_numbers()])
+    shop = Shop(name, header, [line for line in body if line.is_numbers()], entries_before)
     return shop.from_machine_rows() if problem == "pfsp" else shop.from_two_matrices()

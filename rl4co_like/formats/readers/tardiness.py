@@ -1,7 +1,6 @@
 """OR-Library's weighted tardiness files: each instance's processing times, weights and due dates."""
 
 from rl4co_like.formats.instance import Instance
-from rl4co_like.formats.limits import MOST_INSTANCES
 from rl4co_like.formats.readers.request import Request
 from rl4co_like.formats.scheduling import TardinessInstance
 from rl4co_like.formats.text import Line, read_integers
@@ -26,8 +25,6 @@ def read_tardiness(lines: list[Line], request: Request) -> list[Instance]:
     if len(values) % (3 * jobs):
         raise lines[-1].error(f"{len(values)} values do not make whole instances of 3 times {jobs} values")
     blocks = values.reshape(-1, 3, jobs)
-    if len(blocks) > MOST_INSTANCES:
-        raise request.error(f"{len(blocks):,} instances are more than the limit of {MOST_INSTANCES:,}")
     return [
         TardinessInstance(name, *block)
         for name, block in zip(request.names(len(blocks)), blocks, strict=True)

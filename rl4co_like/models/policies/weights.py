@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,15 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from rl4co_like.data.archives import naming_faults, require_file, require_version
+from rl4co_like.data.checkpoints import read_plain_checkpoint
 from rl4co_like.envs import RL4COEnvBase, env_names, get_env
 from rl4co_like.envs.common.recipes import keep_primitives
+from rl4co_like.envs.common.sizes import require_modest_env
 from rl4co_like.errors import InputError, MissingFileError, require_known
 from rl4co_like.files import PathLike, write_atomically
+from rl4co_like.limits import MOST_HEADER_BYTES, MOST_WEIGHT_BYTES, require_bytes
+from rl4co_like.models.policies.allowance import Allowance, count_numbers
 from rl4co_like.models.policies.base import Policy
 from rl4co_like.pretrained import shipped_weights
 
@@ -22,6 +28,8 @@ FORMAT_VERSION = 1
 HEADER_KEY = "rl4co_like"
 POLICY_FILE = "policy.safetensors"
 CHECKPOINT_FILE = "last.ckpt"
+_STORED_NUMBERS = "stored_numbers"
+"""Reading a file adds this to its policy's recipe: the size of the weights that came with it."""
 
 
 def describe_policy(policy: Policy, env: RL4COEnvBase | None = None) -> dict[str, Any]:
@@ -59,8 +67,9 @@ def build_policy(recipe: Mapping[str, Any], env: RL4COEnvBase | None = None, **o
     problem = {"env": env} if env is not None and env.name == name else {"env_name": name}
     if "transform" in recipe and objects.get("transform") is None:
         objects["transform"] = _stored_transform(recipe["transform"], name, env)
+    allowance = Allowance(recipe[_STORED_NUMBERS]) if _STORED_NUMBERS in recipe else nullcontext()
     # Drawing weights that are about to be replaced must not disturb the caller's random numbers.
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), allowance:
         policy = Policy.classes[recipe["class"]](**problem, **recipe["arguments"] | objects)
     policy.trained_on = trained_on
     return policy
@@ -108,19 +117,14 @@ def load_policy(source: PathLike, env: RL4COEnvBase | None = None, **objects: An
             for name, tensor in checkpoint["state_dict"].items()
             if name.startswith("policy.")
         }
-    try:
+    with naming_faults(path, "the weights do not fit their header"):
         if header["policy"] is None:
             raise InputError("its policy is no Policy, so it cannot be rebuilt")
         policy = build_policy(header["policy"], env, **objects)
+        _require_same_kinds(tensors, policy.state_dict())
         policy.load_state_dict(tensors, assign=True)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except (KeyError, TypeError, RuntimeError) as error:
-        raise InputError(
-            f"{path}: the weights do not fit their header: {' '.join(str(error).split())}"
-        ) from error
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
-        raise InputError(f"{path}: some weights are not finite")
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise InputError("some weights are not finite")
     return policy.eval()
 
 
@@ -128,14 +132,11 @@ def read_checkpoint(path: PathLike) -> dict[str, Any]:
     """A checkpoint of one of our Lightning modules, on the CPU."""
     if not Path(path).is_file():
         raise MissingFileError(f"{path}: no such checkpoint")
-    try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # torch reports a damaged file by half a dozen kinds of error.
-        raise InputError(
-            f"{path}: not a readable checkpoint: it is truncated, damaged or holds objects"
-        ) from error
-    is_ours = isinstance(checkpoint, dict) and "state_dict" in checkpoint
-    _check_header(path, checkpoint.get(HEADER_KEY) if is_ours else None)
+    checkpoint = read_plain_checkpoint(path)
+    with naming_faults(path, "not a readable checkpoint: its header is damaged"):
+        if not isinstance(checkpoint, dict) or "state_dict" not in checkpoint:
+            raise InputError("not written by rl4co_like")
+        _accept_header(checkpoint.get(HEADER_KEY), checkpoint["state_dict"])
     return checkpoint
 
 
@@ -154,18 +155,35 @@ def _locate(source: PathLike) -> Path:
 
 
 def _read_safetensors(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    try:
+    with naming_faults(path, "not a readable safetensors file: it is truncated or damaged", SafetensorError):
+        size = require_file(path, MOST_WEIGHT_BYTES)
+        with path.open("rb") as file:
+            if (length := int.from_bytes(file.read(8), "little")) < size:
+                require_bytes("the header", length, MOST_HEADER_BYTES)
         with safe_open(path, "pt") as stream:
             header = json.loads((stream.metadata() or {}).get(HEADER_KEY, "null"))
             tensors = {name: stream.get_tensor(name).clone() for name in list(stream.keys())}
-    except (SafetensorError, OSError, ValueError) as error:
-        raise InputError(f"{path}: not a readable safetensors file: {error}") from error
-    _check_header(path, header)
+        _accept_header(header, tensors)
     return header, tensors
 
 
-def _check_header(path: PathLike, header: Any) -> None:
-    if not isinstance(header, dict) or not isinstance(header.get("version"), int):
-        raise InputError(f"{path}: not written by rl4co_like")
-    if header["version"] > FORMAT_VERSION:
-        raise InputError(f"{path}: format version {header['version']} needs a newer rl4co_like")
+def _accept_header(header: Any, tensors: dict[str, Any]) -> None:
+    """Raise unless the header is ours and within the limits, before anything is built from it."""
+    if not isinstance(header, dict) or "version" not in header:
+        raise InputError("not written by rl4co_like")
+    require_version(header["version"], FORMAT_VERSION)
+    if not all(isinstance(name, str) for name in tensors):
+        raise TypeError("a weight has no name")
+    recipe = header["policy"] or {}
+    for env in (header.get("env"), recipe.get("env")):
+        if env is not None:
+            require_modest_env(env)
+    if recipe:
+        recipe[_STORED_NUMBERS] = count_numbers(each for each in tensors.values() if isinstance(each, Tensor))
+
+
+def _require_same_kinds(stored: Mapping[str, Any], own: Mapping[str, Any]) -> None:
+    """Assigned weights keep their dtype, so a wrong one would fail only when the policy runs."""
+    for name, tensor in own.items():
+        if name in stored and stored[name].is_floating_point() != tensor.is_floating_point():
+            raise TypeError(f"{name} is {stored[name].dtype}, not {tensor.dtype}")

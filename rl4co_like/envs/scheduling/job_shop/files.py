@@ -7,10 +7,9 @@ import torch
 from tensordict import TensorDict
 
 from rl4co_like.errors import InputError
-from rl4co_like.formats import INELIGIBLE, SOLUTION_SUFFIXES, JobShopInstance, read_instances
-
-_OTHER_SUFFIXES = (*SOLUTION_SUFFIXES, ".csv", ".md")
-"""Solutions, tables of bounds and notes, which often lie beside instances."""
+from rl4co_like.formats import INELIGIBLE, JobShopInstance, read_instances
+from rl4co_like.formats.paths import is_table, may_be_instance
+from rl4co_like.limits import MOST_DATASET_BYTES, require_bytes
 
 
 def job_shop_arrays(
@@ -36,18 +35,16 @@ def read_job_shops(path: Path, flexible: bool) -> TensorDict:
     """The shops of a text file, or of a folder's files in the order of their names, as one batch."""
     files = [path]
     if path.is_dir():
-        files = sorted(file for file in path.iterdir() if _may_be_shop(file))
+        files = sorted(file for file in path.iterdir() if may_be_instance(file, path) and not is_table(file))
     if not files:
         raise InputError(f"{path}: no instance files in this folder")
     shops = [shop for file in files for shop in _read(file, flexible)]
     sizes = np.max([(shop.size, shop.num_machines, len(shop.durations)) for shop in shops], 0)
+    padded = len(shops) * int(sizes[1] * sizes[2]) * np.dtype(np.int64).itemsize
+    require_bytes(f"{path}: padded to its largest shop, the batch", padded, MOST_DATASET_BYTES)
     rows = [job_shop_arrays(shop, *sizes) for shop in shops]
     entries = {key: torch.from_numpy(np.stack([row[key] for row in rows])) for key in rows[0]}
     return TensorDict(entries, batch_size=[len(rows)])
-
-
-def _may_be_shop(file: Path) -> bool:
-    return file.is_file() and not file.name.startswith(".") and file.suffix.lower() not in _OTHER_SUFFIXES
 
 
 def _read(file: Path, flexible: bool) -> list[JobShopInstance]:

@@ -1,0 +1,228 @@
+"""Each parser that `fuzz.py` tries: our own small files, how to read them, and what a valid result is."""
+
+import gzip
+import json
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import mutations
+
+from rl4co_like import formats
+from rl4co_like.errors import InputError
+from rl4co_like.solving import verify
+
+EXAMPLES = Path(__file__).parents[1] / "data/examples"
+STORED = Path(__file__).parents[1] / "tests/stored/files"
+
+_POINTS = "NODE_COORD_SECTION\n1 16.47 96.10\n2 16.47 94.44\n3 20.09 92.54\n4 22.39 93.37\n"
+_LOADS = "CAPACITY : 9\nDEMAND_SECTION\n1 4\n2 0\n3 9\n4 1\nDEPOT_SECTION\n2\n-1\n"
+_WINDOWS = "VEHICLES : 3\nSERVICE_TIME : 2\nTIME_WINDOW_SECTION\n1 5 20\n2 0 90\n3 9 30\n4 0 40\n"
+_TSPLIB = (
+    f"TYPE : TSP\nDIMENSION : 4\nEDGE_WEIGHT_TYPE : GEO\n{_POINTS}FIXED_EDGES_SECTION\n1 2\n2 4\n-1\nEOF\n",
+    f"TYPE : VRPTW\nDIMENSION : 4\nEDGE_WEIGHT_TYPE : EUC_2D\n{_POINTS}{_LOADS}{_WINDOWS}",
+    "DIMENSION : 2\nEDGE_WEIGHT_TYPE : MAN_3D\nNODE_COORD_SECTION\n0 1 2 3\n1 -4 5 6e2\n",
+)
+_EXPLICIT = "DIMENSION : 4\nEDGE_WEIGHT_TYPE : EXPLICIT\nEDGE_WEIGHT_FORMAT : {}\nEDGE_WEIGHT_SECTION\n{}\n"
+_MATRICES = (
+    _EXPLICIT.format("LOWER_ROW", "1 2\n3 4 5\n6") + _LOADS,
+    _EXPLICIT.format("UPPER_DIAG_ROW", "0 1 2 3 0 4.5 5 0 6 0")
+    + _POINTS.replace("NODE_COORD", "DISPLAY_DATA"),
+)
+_TAILLARD = "Nb of jobs, Nb of Machines, Time seed\n2 2 840612802\nTimes\n3 4\n5 6\nMachines\n1 2\n2 1\n" * 2
+_SHOPS = ("2 2\n3 4\n5 6\n1 2\n2 1\n", "3 2\n1 2 3\n4 5 6\n")
+_STOPS = (
+    'Round 7;;\nName;X (km);Y (km);Demand;Capacity\nA;1.234,5;2;0,5;3\n"Depot";0;0;;\nB;3,25;\u22121;2;\n',
+    "x\ty\tready\tdue\tservice\n0\t0\t0\t99\t\n3\t4\t5\t\t2\n1\t1\t\t20\t1\n",
+)
+_CLOCKS = "stop,lat,lon,opens,closes,service\nDepot,47.5,11.5,8:00,6:00 pm,\nA,47.6,11.4,9:15,12:30,10\n"
+_BEST_KNOWN = (
+    "name,file,family,size,convention,best_known\ntowns60,examples/towns60.tsp,tsplib,60,tsplib-nint,6012\n"
+    "other,other.vrp,cvrplib,31,,784.5\n",
+    'Our records\nName;Best known\ntowns60;"6.012,5"\ntowns61;\n',
+)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A valid file. `read` may raise `InputError`, and `check` raises if it gave something unusable."""
+
+    content: bytes
+    suffix: str
+    read: Callable[[Path], Any]
+    check: Callable[[Any], None]
+    mutate: mutations.Mutator = mutations.mutate_text
+
+
+# Instances and solutions.
+
+
+def plain_solution(instance: Any) -> Any:
+    """One thing after the other, which keeps every rule but a fleet's size and fixed edges."""
+    if isinstance(instance, formats.JobShopInstance):
+        starts = accumulate(instance.durations.max(axis=1).tolist(), initial=0)
+        return [[[int(row.argmax()), next(starts)] for row in job] for job in instance.jobs()]
+    if instance.problem in ("cvrp", "cvrptw"):
+        return [[node] for node in range(instance.size) if node != instance.depot]
+    return [instance.depot] if instance.problem == "op" else list(range(instance.size))[::-1]
+
+
+def _check_instances(instances: list[Any]) -> None:
+    assert instances
+    for instance in instances:
+        assert instance.size >= 1
+        has_further_rules = isinstance(instance, formats.RoutingInstance) and _check_routing(instance)
+        verdict = verify(instance, plain_solution(instance))
+        assert 0 <= verdict.cost < math.inf
+        assert verdict.feasible or has_further_rules, verdict.violation
+
+
+def _check_routing(instance: Any) -> bool:
+    """In plain Python. Returns whether the instance has rules that `plain_solution` may break."""
+    nodes = range(instance.size)
+    assert instance.depot in nodes and len(set(instance.file_numbers())) == instance.size
+    for field in ("coordinates", "weights", "demands", "time_windows", "service_times", "scores"):
+        if (array := getattr(instance, field)) is not None:
+            assert len(array) == instance.size and all(map(math.isfinite, array.ravel().tolist())), field
+    assert all(0 <= length < math.inf for length in instance.distances(instance.depot, nodes).tolist())
+    if instance.demands is not None:
+        assert all(0 <= demand <= instance.capacity for demand in instance.demands.tolist())
+    if instance.time_windows is not None:
+        assert all(0 <= opens <= closes for opens, closes in instance.time_windows.tolist())
+    return instance.vehicles is not None or instance.fixed_edges is not None
+
+
+def _instances(*sources: str, **options: Any) -> list[Sample]:
+    """Each source is an example's name, or the text of a file."""
+    contents = [each.encode() if "\n" in each else (EXAMPLES / each).read_bytes() for each in sources]
+    read = partial(formats.read_instances, **options)
+    return [Sample(content, ".txt", read, _check_instances) for content in contents]
+
+
+def _encodings() -> list[Sample]:
+    text, rest = (EXAMPLES / "stops12.csv").read_text("utf-8"), (formats.read_instances, _check_instances)
+    samples = [Sample(text.encode(name), ".txt", *rest) for name in ("utf-16", "utf-8-sig", "cp1252")]
+    return [*samples, Sample(gzip.compress(text.encode(), mtime=0), ".gz", *rest, mutations.mutate_gzip)]
+
+
+def _check_solution(instance: Any, file: formats.SolutionFile) -> None:
+    verdict = verify(instance, file.solution)
+    assert 0 <= verdict.cost < math.inf if verdict.feasible else len(verdict.violation.splitlines()) == 1
+    assert file.stated_cost is None or math.isfinite(file.stated_cost)
+
+
+def _solutions(folder: Path) -> list[Sample]:
+    samples = []
+    for example in sorted(EXAMPLES.iterdir()):
+        instance = formats.read_instance(example)
+        solution = plain_solution(instance)
+        formats.write_solution(folder / "solution", instance, solution, 1)
+        rest = partial(formats.read_solution, instance=instance), partial(_check_solution, instance)
+        samples.append(Sample((folder / "solution").read_bytes(), ".sol", *rest))
+        samples.append(Sample(json.dumps(solution).encode(), ".json", *rest, mutations.mutate_json))
+        if instance.problem not in ("cvrp", "cvrptw"):
+            bare = "\n".join(str(row).translate(dict.fromkeys(b"[],")) for row in solution)
+            samples.append(Sample(bare.encode(), ".txt", *rest))
+    return samples
+
+
+def _best_known() -> list[Sample]:
+    instance = formats.read_instance(file := EXAMPLES / "towns60.tsp")
+
+    def check(value: float | None) -> None:
+        assert value is None or math.isfinite(value)
+
+    def read(path: Path) -> float | None:
+        return formats.BestKnown(path).lookup(file, instance)
+
+    return [Sample(text.encode(), ".csv", read, check) for text in _BEST_KNOWN]
+
+
+# Stored formats. Only these need torch.
+
+
+def _check_dataset(env: Any, instances: Any) -> None:
+    """Some random steps find legal actions, and a whole solution is valid and has a finite reward."""
+    import torch
+
+    from rl4co_like.envs import ConstructiveEnv
+
+    state = start = env.reset(instances)
+    if not isinstance(env, ConstructiveEnv):
+        return
+    actions = []
+    while not state["done"].all() and len(actions) < 60:
+        assert state["action_mask"].any(-1).all(), "no action is legal"
+        actions.append(env.rand_action(state)["action"])
+        state = env.step(state)["next"]
+    if actions and state["done"].all():
+        assert env.get_reward(start, torch.stack(actions, -1)).isfinite().all(), "the reward is not finite"
+
+
+def _datasets(folder: Path) -> list[Sample]:
+    from rl4co_like.envs import env_names, get_env, get_env_class
+
+    samples = []
+    for name in env_names():
+        if get_env_class(name).__module__.startswith("rl4co_like."):
+            env = get_env(name, generator_params=get_env_class(name).size_arguments(4), seed=0)
+            env.save_data(env.generate(2), path := folder / "dataset")
+            rest = env.load_data, partial(_check_dataset, env), mutations.mutate_zip
+            samples.append(Sample(path.read_bytes(), f".{name}.npz", *rest))
+    return samples
+
+
+def _check_policy(policy: Any) -> None:
+    assert all(weight.isfinite().all() for weight in policy.parameters())
+    instances = policy.env.generate(1, seed=0)
+    # No checksum covers safetensors, and weights that are finite but huge are named when they overflow.
+    with suppress(InputError, FloatingPointError):
+        if instances.bytes() < 10_000:
+            out = policy(policy.env.reset(instances), decode_type="greedy")
+            policy.env.check_solution_validity(instances, out["actions"])
+
+
+def _policies(pattern: str, mutate: mutations.Mutator) -> list[Sample]:
+    from rl4co_like import load_policy
+
+    files = sorted(STORED.glob(pattern))
+    return [Sample(file.read_bytes(), file.suffix, load_policy, _check_policy, mutate) for file in files]
+
+
+def _check_store(store: Any) -> None:
+    if len(store):
+        episodes = store.episodes()[:]
+        assert episodes["collector", "mask"].sum() == len(store) == len(store.transitions()[:])
+        assert episodes["next", "done"][:, -1].all() and len(store.solutions()[1]) == store.num_episodes
+
+
+def _episodes() -> list[Sample]:
+    from rl4co_like.envs import CVRPEnv
+    from rl4co_like.episodes import EpisodeStore
+
+    rest = partial(EpisodeStore.load, env=CVRPEnv(seed=0)), _check_store, mutations.mutate_zip
+    return [Sample(file.read_bytes(), file.suffix, *rest) for file in sorted(STORED.glob("*.episodes"))]
+
+
+PARSERS: dict[str, Callable[[Path], list[Sample]]] = {
+    "tsplib": lambda _: _instances("towns60.tsp", "deliveries41.vrp", "sights15.oplib", *_TSPLIB),
+    "matrices": lambda _: _instances("one_way10.atsp", *_MATRICES),
+    "solomon": lambda _: _instances("appointments16.txt"),
+    "stops": lambda _: _instances("stops12.csv", *_STOPS) + _instances(_CLOCKS, speed=40),
+    "shops": lambda _: _instances("workshop6x4.txt", "flexible5x4.fjs", *_SHOPS),
+    "taillard": lambda _: _instances("assembly8x4.txt", _TAILLARD),
+    "tardiness": lambda _: _instances("orders10.txt") + _instances("orders10.txt", jobs=5),
+    "encodings": lambda _: _encodings(),
+    "solutions": _solutions,
+    "best_known": lambda _: _best_known(),
+    "npz": _datasets,
+    "safetensors": lambda _: _policies("*.safetensors", mutations.mutate_safetensors),
+    "checkpoint": lambda _: _policies("*.ckpt", mutations.mutate_checkpoint),
+    "episodes": lambda _: _episodes(),
+}
+"""Each makes its samples, given a folder for scratch files."""
