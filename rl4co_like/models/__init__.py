@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from rl4co_like.models.algorithms.active_search import EAS, ActiveSearch, EASEmb, EASLay
     from rl4co_like.models.algorithms.behavior_cloning import BehaviorCloning
     from rl4co_like.models.algorithms.deepaco import DeepACO
+    from rl4co_like.models.algorithms.imitation import Imitation
     from rl4co_like.models.algorithms.improve import NStepPPO, n_step_PPO
     from rl4co_like.models.algorithms.l2d import L2DModel
     from rl4co_like.models.algorithms.matnet import MatNet
@@ -53,6 +54,7 @@ __all__ = [
     "EdgeAttentionPolicy",
     "HierarchicalCategorical",
     "HierarchicalPolicy",
+    "Imitation",
     "ImprovementPolicy",
     "L2DModel",
     "L2DPolicy",
@@ -77,6 +79,7 @@ _ALGORITHMS = {
     "POMO": "pomo",
     "A2C": "a2c",
     "BehaviorCloning": "behavior_cloning",
+    "Imitation": "imitation",
     "PPO": "ppo",
     "AMPPO": "ppo",
     "SymNCO": "symnco",

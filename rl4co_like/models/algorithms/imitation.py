@@ -1,0 +1,66 @@
+"""Imitation of the env's classical solver, on instances that are solved as they are drawn."""
+
+from typing import Any, ClassVar
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor, nn
+
+from rl4co_like.envs import RL4COEnvBase
+from rl4co_like.errors import InputError, InvalidSolutionError, require_count, require_number
+from rl4co_like.models.algorithms.module import RL4COLitModule
+from rl4co_like.models.algorithms.self_labeling import SelfLabeling
+
+
+class Imitation(SelfLabeling):
+    """Minimises the cross-entropy of what `env.solve` finds in `solver_seconds` on each instance.
+
+    A closed tour is taught from `num_starts` of its nodes, and both ways round where that costs the same.
+    The solver stops by the clock, so runs with one seed can differ. In training, `reward` is the solver's.
+    """
+
+    name = "imitation"
+    default_metrics: ClassVar[dict[str, list[str]]] = RL4COLitModule.default_metrics
+
+    def __init__(
+        self,
+        env: RL4COEnvBase,
+        policy: nn.Module | str | None = None,
+        solver_seconds: float = 0.006,
+        num_starts: int = 16,
+        **kwargs: Any,
+    ) -> None:
+        if "num_samples" in kwargs:
+            raise InputError("num_samples cannot be used, because Imitation samples nothing")
+        super().__init__(env, policy, **kwargs)
+        self.solver_seconds = require_number("solver_seconds", solver_seconds, positive=True)
+        self.num_starts = require_count("num_starts", num_starts)
+        try:
+            env.solve(env.generate(1, seed=0), self.solver_seconds)
+        except NotImplementedError as error:
+            raise InputError(f"{env.name} has no classical solver to imitate") from error
+
+    def shared_step(
+        self, batch: TensorDict, batch_idx: int, phase: str, dataloader_idx: int = 0
+    ) -> dict[str, Any]:
+        if phase != "train":
+            return super().shared_step(batch, batch_idx, phase, dataloader_idx)
+        td = self.env.reset(batch)
+        labels, costs = self.env.solve(batch, self.solver_seconds, torch.get_num_threads())
+        if self.env.features.is_cycle:
+            labels = self.same_tours(td, labels, costs).flatten(0, 1)
+        try:
+            out = {"loss": self.calculate_loss(td, labels), "reward": -costs}
+        except InvalidSolutionError as error:
+            raise InputError(f"the mask of this {self.env.name} env bars its solver's solutions") from error
+        return {"loss": out["loss"], **self.log_metrics(out, phase, dataloader_idx)}
+
+    def same_tours(self, td: TensorDict, tours: Tensor, costs: Tensor) -> Tensor:
+        """`[S, B, N]`: `tours [B, N]` from random starts. Every other one is reversed, if that is free."""
+        count, nodes = tours.shape
+        is_reversible = torch.isclose(-self.env.get_reward(td, tours.flip(-1)), costs)
+        is_odd = torch.arange(self.num_starts, device=tours.device)[:, None] % 2 == 1
+        direction = torch.where(is_odd & is_reversible, -1, 1)[..., None]
+        first = torch.randint(nodes, (self.num_starts, count, 1)).to(tours.device)
+        places = (first + direction * torch.arange(nodes, device=tours.device)) % nodes
+        return tours.expand_as(places).gather(-1, places)
