@@ -1,8 +1,9 @@
 """Gaps of `solve` on published instance files, with and without the policy. Prints a markdown table.
 
-Each instance is solved three ways: by the policy alone; by the policy and then the search; and by the same
-search from the solver's own start, which also gets the time that the policy took. Each result is added to
-RESULTS at once, so a run that was stopped goes on where it was. Use a new file after changing the weights.
+Each instance is solved by the policy alone, by the policy and then the search, by the same search from the
+solver's own start, and by PyVRP or CP-SAT alone. The last two also get the time that the policy took. Each
+result is added to RESULTS at once, so a run that was stopped goes on where it was. Use a new file after
+changing the weights.
 """
 
 import argparse
@@ -18,6 +19,8 @@ from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
+
+from stock_solvers import STOCK_SOLVERS, stock_cost
 
 from rl4co_like.formats import BestKnown, Instance, percent_gap, read_instance, read_instances
 from rl4co_like.solving import Solver
@@ -111,6 +114,8 @@ def measure(task: Row, file: Path, best_known: Path) -> Row:
     spare = row["alone"]["seconds"] - rule["seconds"]
     row["no_policy"] = timed(instance, False, max(seconds + spare, 0), seed) if seconds else rule
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    if seconds and instance.problem in STOCK_SOLVERS:
+        row["stock"] = {"cost": stock_cost(instance, seconds + row["alone"]["seconds"], seed)}
     return row | {"peak_megabytes": round(peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024))}
 
 
@@ -126,7 +131,7 @@ def mean_gap(rows: list[Row], run: str, key: str) -> str:
 
 def print_table(rows_by_set: dict[str, list[Row]]) -> None:
     print("| Set | Instances | Start | Start alone | Its seconds | Search seconds | With search ", end="")
-    print("| Rule alone | Rule and search, equal total time | Peak memory |\n" + "|---" * 10 + "|")
+    print("| Rule alone | Rule and search | PyVRP or CP-SAT alone | Peak memory |\n" + "|---" * 11 + "|")
     for key, rows in rows_by_set.items():
         cells = [
             SETS[key].title,
@@ -138,6 +143,7 @@ def print_table(rows_by_set: dict[str, list[Row]]) -> None:
             mean_gap(rows, "searched", "cost"),
             mean_gap(rows, "no_policy", "start_cost"),
             mean_gap(rows, "no_policy", "cost"),
+            mean_gap(rows, "stock", "cost"),
             f"{max(row['peak_megabytes'] for row in rows)} MB",
         ]
         print("| " + " | ".join(map(str, cells)) + " |")
