@@ -1,6 +1,6 @@
 """Kill training runs at random moments, resume them, and compare their results with an uninterrupted run's.
 
-    python benchmarks/kills.py [--kills 20] [--seed 0] [KEY=VALUE...]
+    python benchmarks/kills.py [--kills 20] [--in-writes 5] [--seed 0] [KEY=VALUE...]
 
 The reference is the command in a process of its own. The others are forked with the imports done.
 """
@@ -71,12 +71,18 @@ def results(folder: Path) -> tuple[dict[str, bytes], list[dict[str, str]]]:
     return {name: tensor.numpy().tobytes() for name, tensor in tensors.items()}, rows
 
 
-def kill(words: list[str], folder: Path, rows: int, delay: float) -> bool:
-    """Kill a new run `delay` seconds after it has logged `rows`. False means that it was over by then."""
+def kill(words: list[str], folder: Path, rows: int, delay: float, awaited: str | None) -> bool:
+    """Kill a new run `delay` seconds after it has logged `rows`, or in the next write of the file `awaited`.
+
+    False means that the run was over by then.
+    """
     process = start([*words, f"output_dir={folder}"])
     while process.is_alive() and row_count(folder) < rows:
         time.sleep(0.01)
     process.join(delay)
+    # A write is a small part of a step, so that few random moments would meet one.
+    while awaited and process.is_alive() and not (folder / f".{awaited}.partial").exists():
+        time.sleep(0.001)
     process.kill()
     process.join()
     if process.exitcode not in (0, -signal.SIGKILL):
@@ -87,6 +93,7 @@ def kill(words: list[str], folder: Path, rows: int, delay: float) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--in-writes", type=int, default=5, help="further kills, in a checkpoint's write")
     parser.add_argument("--seed", type=int, default=0, help="of the moments")
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="in place of the built-in run's")
     arguments = parser.parse_args()
@@ -100,12 +107,13 @@ def main() -> int:
         subprocess.run(command, check=True)
         weights, rows = results(whole)
         seconds = (whole / "last.ckpt").stat().st_mtime - (whole / "config.yaml").stat().st_mtime
-        exact = in_write = 0
+        exact, in_write, total = 0, 0, arguments.kills + arguments.in_writes
         print("kill  rows logged  being written        resumed by  weights  metrics  files")
-        for index in range(arguments.kills):
+        for index in range(total):
             while True:
                 folder = Path(tempfile.mkdtemp(dir=root))
-                if kill(words, folder, moments.randrange(len(rows)), moments.uniform(0, seconds / len(rows))):
+                moment = moments.randrange(len(rows)), moments.uniform(0, seconds / len(rows))
+                if kill(words, folder, *moment, "last.ckpt" if index >= arguments.kills else None):
                     break
             logged = row_count(folder)
             partial = ", ".join(path.stem[1:] for path in folder.glob(".*.partial"))
@@ -119,11 +127,9 @@ def main() -> int:
             checks = (own_weights == weights, own_rows == rows, own_names == names)
             exact, in_write = exact + all(checks), in_write + bool(partial)
             verdicts = "".join(f"{'same' if check else 'DIFFER':9}" for check in checks)
-            print(f"{index + 1:<6}{logged:<13}{partial or '-':21}{way:12}{verdicts}", flush=True)
-    print(
-        f"{exact} of {arguments.kills} ended as the uninterrupted run. {in_write} were killed within a write."
-    )
-    return int(exact < arguments.kills)
+            print(f"{index + 1:<6}{logged:<13}{partial or '-':21}{way:12}{verdicts.rstrip()}", flush=True)
+    print(f"{exact} of {total} ended as the uninterrupted run. {in_write} were killed within a write.")
+    return int(exact < total)
 
 
 if __name__ == "__main__":

@@ -78,8 +78,7 @@ def assert_resumes_exactly(command, line=RUN):
     ours, whole = (load_file(f"{name}/policy.safetensors") for name in ("a", "whole"))
     torch.testing.assert_close(ours, whole, rtol=0, atol=0)
     ours, whole = (
-        [(row["step"], row["epoch"], bool(row["train/loss"]), row["val/reward"]) for row in rows(name)]
-        for name in ("a", "whole")
+        [row | {"train/instances_per_second": ""} for row in rows(name)] for name in ("a", "whole")
     )
     assert ours == whole
     assert names("a") == ["config.yaml", "last.ckpt", "metrics.csv", "policy.safetensors"]

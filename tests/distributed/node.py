@@ -190,7 +190,7 @@ def bad_loss():
 
 
 def resuming():
-    """Each run is cut short within an epoch: the first reads a shuffled file, and the second is in a search."""
+    """Both runs are cut short within an epoch: one reads a shuffled file, and one is within a search."""
     TSPEnv.save_data(tsp().generate(21, seed=0), f"data{RANK}/train.npz")
     files = {"data_dir": f"data{RANK}", "train_file": "train.npz"}
     search = {"policy_kwargs": SMALL, **SIZES, **ALGORITHMS["improve"], "ppo_epochs": 2}

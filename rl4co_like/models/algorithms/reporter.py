@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 from lightning import Callback, Trainer
 from torch import Tensor
 
-from rl4co_like.metrics import Scope, Summary, Tally, set_scope, summarize
+from rl4co_like.metrics import Reading, Scope, Summary, Tally, set_scope, summarize
 from rl4co_like.models.algorithms.pictures import Pictures
 from rl4co_like.models.algorithms.progress import ProgressKeeper
 from rl4co_like.models.algorithms.ranks import RankAgreement, gather
@@ -33,6 +34,22 @@ class Reporter(Callback):
         vars(trainer)["callbacks"] = sorted(callbacks, key=lambda each: not isinstance(each, own))
         self._training, self._evaluation, self._pictures = Tally(), Tally(), Pictures()
         self._instances = self._seconds = 0.0
+        self._resumed: list[dict[str, Reading]] = []
+
+    def state_dict(self) -> dict[str, Any]:
+        """What all ranks have collected since the last flush, so that a resumed run logs the same means."""
+        parts = [
+            {name: [*each[:2], torch.from_numpy(each.samples), *each[3:]] for name, each in part.items()}
+            for part in (*self._resumed, *gather(deepcopy(self._training).drain()))
+            if part
+        ]
+        return {"unlogged": parts} if parts else {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._resumed = [
+            {name: Reading(*each)._replace(samples=each[2].numpy()) for name, each in part.items()}
+            for part in state["unlogged"]
+        ]
 
     def teardown(self, trainer: Trainer, module: Any, stage: str) -> None:
         set_scope(None)
@@ -79,7 +96,8 @@ class Reporter(Callback):
         if self._instances:
             self._training.add("train/instances_per_second", self._instances / self._seconds)
             self._instances = self._seconds = 0.0
-        _flush(trainer, module, self._training)
+        resumed, self._resumed = self._resumed, []
+        _flush(trainer, module, self._training, *resumed)
 
     # Validation and tests.
 
@@ -151,8 +169,8 @@ def _first_tensor(results: Mapping[str, Any], keys: tuple[str, ...]) -> Tensor |
     return next((results[key] for key in keys if isinstance(results.get(key), Tensor)), None)
 
 
-def _pool(tally: Tally) -> Summary:
-    return summarize(gather(tally.drain()))
+def _pool(tally: Tally, *earlier: dict[str, Reading]) -> Summary:
+    return summarize([*earlier, *gather(tally.drain())])
 
 
 def publish(trainer: Trainer, summary: Summary) -> None:
@@ -163,8 +181,8 @@ def publish(trainer: Trainer, summary: Summary) -> None:
     _write(trainer, summary)
 
 
-def _flush(trainer: Trainer, module: Any, tally: Tally) -> None:
-    publish(trainer, summary := _pool(tally))
+def _flush(trainer: Trainer, module: Any, tally: Tally, *earlier: dict[str, Reading]) -> None:
+    publish(trainer, summary := _pool(tally, *earlier))
     headlines = {name: value for name, value in summary.scalars.items() if _is_headline(module, name)}
     trainer.progress_bar_metrics.update(headlines)
 
