@@ -39,7 +39,7 @@ def mark_splits(points: ArrayLike, deliveries: ArrayLike, ax: Axes) -> Axes:
     customer, route = np.nonzero((amounts > 0) & ((amounts > 0).sum(1, keepdims=True) > 1))
     if len(customer):
         total, ends = amounts.sum(1)[customer], amounts.cumsum(1)[customer, route]
-        starts, colours = ends - amounts[customer, route], [group_colour(each) for each in route]
+        starts, colours = ends - amounts[customer, route], [group_colour(int(each)) for each in route]
         _draw_arcs(np.asarray(points)[customer], starts / total, ends / total, colours, len(amounts), ax)
         _caption("rings: each route's share of a split demand", ax)
     return ax
@@ -64,7 +64,7 @@ def mark_requests(points: ArrayLike, ax: Axes) -> Axes:
     pickups, deliveries = np.asarray(points).reshape(2, -1, 2)
     # One size for all would snap the holes to pixels, and so off the centres of their nodes.
     areas = np.full(len(pickups), (0.6 * node_diameter(2 * len(pickups))) ** 2)
-    ax.scatter(*pickups.T, s=areas, color="white", linewidths=0, zorder=3.5)
+    ax.scatter(pickups[:, 0], pickups[:, 1], s=areas, color="white", linewidths=0, zorder=3.5)
     style = {"arrowstyle": "-|>", "color": UNVISITED, "alpha": 0.7, "linewidth": 0.7, "shrinkB": 4}
     for pickup, delivery in zip(pickups, deliveries, strict=True):
         ax.annotate("", tuple(delivery), tuple(pickup), arrowprops=style, zorder=1)
