@@ -1,5 +1,6 @@
 """Job shops, flexible or not, as one model for the CP-SAT solver of OR-Tools."""
 
+import warnings
 from concurrent.futures import ThreadPoolExecutor, wait
 from importlib.util import find_spec
 from itertools import pairwise
@@ -47,7 +48,11 @@ def run_cp_sat(shop: Shop, hint: Plan | None, deadline: Deadline, seed: int, wor
             while not future.done():  # a request that comes before the search has begun is lost
                 solver.stop_search()
                 wait([future], timeout=0.01)
-    if future.result() == cp_model.UNKNOWN:
+    # Without a solution, `value` reads past the end of an empty array.
+    if (status := future.result()) not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
+        if status != cp_model.UNKNOWN:  # All times together may be too much for its 64 bits.
+            cause = model.validate().partition("\n")[0] or status.name
+            warnings.warn(f"CP-SAT cannot take this shop: {cause}", RuntimeWarning, stacklevel=3)
         return None
     options = np.flatnonzero([literal is True or solver.boolean_value(literal) for literal in chosen])
     return Plan(options, np.array([solver.value(start) for start in starts], dtype=np.int64))

@@ -77,8 +77,8 @@ def check_schedule(shop: Shop, schedule: Sequence[Sequence[Sequence[int]]]) -> P
             options.append(names.index(machine, first, stop))
             starts.append(start)
             ready = start + durations[options[-1]]
-            if ready > start:
-                busy.append((machine, start, ready))
+            busy.append((machine, start, ready))
+    # As in CP-SAT, an operation of no duration may touch another, but not interrupt it.
     for (machine, _, end), (next_machine, start, _) in pairwise(sorted(busy)):
         if machine == next_machine and start < end:
             raise InputError(f"schedule: machine {machine} runs two operations at time {start}")

@@ -119,6 +119,21 @@ def test_ctrl_c_ends_cp_sat_with_its_best_but_stops_a_batch(monkeypatch):
         signal.signal(signal.SIGINT, handler)
 
 
+def test_a_shop_too_long_for_cp_sats_integers_keeps_its_start():
+    count = 2**15 + 1
+    start = [[[0, 2**48 - job]] for job in range(count)]
+    with pytest.warns(RuntimeWarning, match="CP-SAT cannot take this shop: .*int64"):
+        assert search_schedule([[[(0, 1)]]] * count, start, seconds=600, method="cp-sat") == start
+
+
+def test_an_operation_of_no_duration_may_touch_another_but_not_interrupt_it():
+    jobs = [[[(0, 10)]], [[(0, 0)]]]
+    for time in (0, 10):
+        assert search_schedule(jobs, [[[0, 0]], [[0, time]]], seconds=0) == [[[0, 0]], [[0, time]]]
+    with pytest.raises(InputError, match="machine 0 runs two operations at time 5"):
+        search_schedule(jobs, [[[0, 0]], [[0, 5]]], seconds=0)
+
+
 def test_without_ortools_the_extra_is_named(monkeypatch):
     monkeypatch.setattr(cp_sat, "find_spec", lambda name: None)
     jobs = [[[(0, 3), (1, 5)]], [[(0, 4), (1, 6)]]]
