@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import shutil
 import sys
 import warnings
 from collections.abc import Iterator
@@ -10,12 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.table import Table
-
 from rl4co_like.cli.check import reading_options
+from rl4co_like.cli.solve_display import print_table, progress_bar
 from rl4co_like.errors import InputError, InvalidSolutionError
 from rl4co_like.formats import SOLUTION_SUFFIXES, BestKnown, Instance, read_instances
 from rl4co_like.formats.paths import split_selector
@@ -23,21 +18,10 @@ from rl4co_like.formats.readers.request import Request
 from rl4co_like.solving import Result, Solver
 from rl4co_like.solving.folders import list_instance_files
 from rl4co_like.solving.report import Report
-from rl4co_like.solving.summary import (
-    TEXT_COLUMNS,
-    Record,
-    is_results_table,
-    make_record,
-    results_path,
-    table_columns,
-    table_notes,
-    write_csv,
-)
+from rl4co_like.solving.summary import Record, is_results_table, make_record, results_path, write_csv
 from rl4co_like.solving.wording import printable
 
 _INFEASIBLE, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
-_DISPENSABLE_COLUMNS = ("Policy gap", "Size", "Problem", "Seconds")
-"""Left out in this order on a narrow terminal."""
 
 
 class Run:
@@ -45,7 +29,7 @@ class Run:
 
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.arguments, self.options = arguments, reading_options(arguments)
-        Request(Path(), **self.options)
+        Request(Path(), **self.options)  # Checks the options.
         self.solver = Solver(
             policy=arguments.policy,
             use_policy=not arguments.no_policy,
@@ -85,7 +69,7 @@ class Run:
         if out := self.arguments.out:
             self.writes_beside_instances = out.resolve() in {file.parent.resolve() for file in files}
         done, total = 0, len(files)
-        with _progress_bar(self.arguments.json) as progress:
+        with progress_bar(self.arguments.json) as progress:
             task = progress.add_task("", total=total)
             for file in files:
                 instances = []
@@ -143,7 +127,7 @@ class Run:
     def _finish(self) -> None:
         arguments, records = self.arguments, [row for row in self.rows if "error" not in row]
         if records and not arguments.json:
-            _print_table(records)
+            print_table(records)
         has_folder = any(path.is_dir() for path in arguments.paths)
         by_default = has_folder and records and (arguments.out or not arguments.json)
         tables = []
@@ -219,39 +203,3 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
 def _lies_in(file: Path, folders: set[Path]) -> bool:
     """Whether the file, or what it links to, is in or below one of these resolved folders."""
     return not folders.isdisjoint([*file.resolve().parents, *(file.parent.resolve() / file.name).parents])
-
-
-def _progress_bar(prints_json: bool) -> Progress:
-    columns = TextColumn("Solving {task.description}", markup=False), BarColumn(), MofNCompleteColumn()
-    return Progress(
-        *columns,
-        TimeElapsedColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        refresh_per_second=2,
-        redirect_stdout=False,
-        # JSON lines and the bar would garble each other on one terminal.
-        disable=not sys.stderr.isatty() or (prints_json and sys.stdout.isatty()),
-    )
-
-
-def _print_table(records: list[Record]) -> None:
-    columns = table_columns(records)
-    # File names may hold brackets and colons, which are not markup. The width keeps cells from being cut.
-    console = Console(markup=False, emoji=False, highlight=False, width=10_000)
-    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else console.width
-    for title in _DISPENSABLE_COLUMNS:
-        if console.measure(_as_table(columns)).maximum > room:
-            columns.pop(title, None)
-    console.print(_as_table(columns))
-    for note in table_notes(records):
-        print(note)
-
-
-def _as_table(columns: dict[str, list[str]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for title in columns:
-        table.add_column(title.replace(" ", "\n"), justify="left" if title in TEXT_COLUMNS else "right")
-    for row in zip(*columns.values(), strict=True):
-        table.add_row(*row)
-    return table

@@ -9,13 +9,17 @@ from time import perf_counter
 from rl4co_like.errors import InputError
 
 
+def require_seconds(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
+    return float(value)
+
+
 class Deadline:
     """`seconds` from now. All workers of a search share one, so that stopping it stops them all."""
 
     def __init__(self, seconds: float) -> None:
-        if not isinstance(seconds, Real) or not 0 <= float(seconds) < math.inf:
-            raise InputError(f"seconds must be a finite number of at least 0, not {seconds!r}")
-        self.seconds: float = float(seconds)
+        self.seconds: float = require_seconds("seconds", seconds)
         self.stopped: bool = False
         self._start: float = perf_counter()
 

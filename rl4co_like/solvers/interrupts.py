@@ -1,8 +1,11 @@
 """What Ctrl-C ends: a lone search returns its best so far, but a batch of searches stops altogether."""
 
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import FrameType
 
 _in_batch = ContextVar("in_batch", default=False)
 
@@ -25,3 +28,25 @@ def propagate_interrupts() -> Iterator[None]:
         yield
     finally:
         _in_batch.reset(token)
+
+
+@contextmanager
+def noting_interrupts() -> Iterator[threading.Event]:
+    """As `until_interrupted`, with an event that is set by Ctrl-C, whoever catches it."""
+    pressed, previous = threading.Event(), signal.getsignal(signal.SIGINT)
+    # Signals reach the main thread only.
+    listens = callable(previous) and threading.current_thread() is threading.main_thread()
+
+    def note(number: int, frame: FrameType | None) -> None:
+        pressed.set()
+        assert callable(previous)
+        previous(number, frame)
+
+    if listens:
+        signal.signal(signal.SIGINT, note)
+    try:
+        with until_interrupted():
+            yield pressed
+    finally:
+        if listens:
+            signal.signal(signal.SIGINT, previous)

@@ -66,24 +66,6 @@ def descend_routes(problem: RoutingProblem, routes: Iterable[ArrayLike], *, seed
     return best
 
 
-def solve_cvrp(
-    coordinates: ArrayLike,
-    demands: ArrayLike,
-    capacity: int,
-    *,
-    seconds: float,
-    rounding: str = "exact",
-    seed: int = 0,
-    initial_routes: Iterable[ArrayLike] | None = None,
-) -> Routes:
-    """`search_routes` with capacity as the only rule, where a feasible solution always exists."""
-    problem = RoutingProblem(coordinates, rounding=rounding, demands=demands, capacity=capacity)
-    start = None if initial_routes is None else problem.require_feasible("initial_routes", initial_routes)
-    best = search_routes(problem, start, seconds=seconds, seed=seed)
-    assert best is not None
-    return best
-
-
 def _search(
     problem: RoutingProblem,
     start: Routes,

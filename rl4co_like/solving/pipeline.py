@@ -1,9 +1,7 @@
 """The steps from a file to a result: read, construct, verify, improve, verify."""
 
-import math
 import time
 import warnings
-from numbers import Real
 from typing import Any, cast
 
 from rl4co_like.errors import InputError, InvalidSolutionError, require_count
@@ -17,14 +15,14 @@ from rl4co_like.formats import (
     TardinessInstance,
     read_instance,
 )
+from rl4co_like.solvers.deadline import require_seconds
+from rl4co_like.solvers.interrupts import noting_interrupts
 from rl4co_like.solving.improvement import follow_rule, improve
-from rl4co_like.solving.interruption import noting_interrupts
 from rl4co_like.solving.policies import Policies
 from rl4co_like.solving.result import Result
 from rl4co_like.solving.verification import Verdict, verify
 
-# PyVRP's generator takes 32 bits.
-_LARGEST_SEED = 2**32 - 1
+_LARGEST_SEED = 2**32 - 1  # As for `train` and `generate`.
 
 
 def solve(
@@ -73,7 +71,7 @@ class Solver:
     def __init__(
         self, *, policy: Any = None, use_policy: bool = True, time_limit: float = 3.0, seed: int = 0
     ) -> None:
-        self.time_limit = _require_seconds(time_limit)
+        self.time_limit = require_seconds("the time limit", time_limit)
         if require_count("seed", seed, minimum=0) > _LARGEST_SEED:
             raise InputError(f"seed must be at most {_LARGEST_SEED}, not {seed}")
         if policy is not None and not use_policy:
@@ -129,12 +127,6 @@ class Solver:
         if isinstance(instance, RoutingInstance) and instance.fixed_edges is not None:
             solution = improve(instance, solution, 0, self.seed) or solution
         return f"policy {chosen.name}", solution
-
-
-def _require_seconds(value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
-        raise InputError(f"the time limit must be a finite number of seconds, 0 or more, not {value!r}")
-    return float(value)
 
 
 def _is_better(instance: Instance, searched: Verdict, start: Verdict) -> bool:

@@ -16,37 +16,15 @@ Record = dict[str, Any]
 """A result under the keys of `solve --json`; or the `file` and `error` of one that failed."""
 
 TEXT_COLUMNS = ("Instance", "Problem")
-_CSV_KEYS = (
-    *(
-        "name",
-        "problem",
-        "size",
-        "feasible",
-        "cost",
-        "policy_cost",
-        "start",
-        "best_known",
-        "gap",
-        "policy_gap",
-    ),
-    *("seconds", "file", "violation", "start_violation", "error"),
-)
+_LEADING_KEYS = ("name", "problem", "size", "feasible", "cost", "policy_cost", "start")
+_VIOLATION_KEYS = ("violation", "start_violation")
+_CSV_KEYS = (*_LEADING_KEYS, "best_known", "gap", "policy_gap", "seconds", "file", *_VIOLATION_KEYS, "error")
 
 
 def make_record(result: Result, best_known: float | None = None) -> Record:
     """What `solve --json` prints. A key that has no value is left out."""
-    keys = (
-        "name",
-        "problem",
-        "size",
-        "feasible",
-        "cost",
-        "policy_cost",
-        "start",
-        "violation",
-        "start_violation",
-    )
-    record = {key: getattr(result, key) for key in keys} | {"seconds": round(result.seconds, 3)}
+    record = {key: getattr(result, key) for key in (*_LEADING_KEYS, *_VIOLATION_KEYS)}
+    record["seconds"] = round(result.seconds, 3)
     if best_known is not None:
         record["best_known"], maximise = best_known, result.instance.maximise
         if result.feasible:

@@ -11,7 +11,14 @@ from hypothesis import strategies as st
 from rl4co_like.errors import InputError
 from rl4co_like.solvers.cvrp import improve_routes
 from rl4co_like.solvers.distances import ROUNDINGS
-from rl4co_like.solvers.pyvrp_bridge import solve_cvrp
+from rl4co_like.solvers.pyvrp_bridge import search_routes
+from rl4co_like.solvers.routing_problem import RoutingProblem
+
+
+def solve_cvrp(points, demands, capacity, *, seconds, rounding="exact", initial_routes=None):
+    problem = RoutingProblem(points, rounding=rounding, demands=demands, capacity=capacity)
+    start = None if initial_routes is None else problem.require_feasible("routes", initial_routes)
+    return search_routes(problem, start, seconds=seconds)
 
 
 def warm_start(points, demands, capacity, routes, **options):

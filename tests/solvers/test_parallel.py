@@ -31,9 +31,11 @@ def test_a_script_needs_no_main_guard(tmp_path):
     script.write_text(
         "from functools import partial\n"
         "from rl4co_like.solvers.parallel import map_instances\n"
-        "from rl4co_like.solvers.pyvrp_bridge import solve_cvrp\n"
-        "instance = [[0, 0], [9, 0], [9, 1]], [0, 1, 1]\n"
-        "results = map_instances(partial(solve_cvrp, seconds=0.01), [(*instance, 1), (*instance, 2)], 2)\n"
+        "from rl4co_like.solvers.pyvrp_bridge import search_routes\n"
+        "from rl4co_like.solvers.routing_problem import RoutingProblem\n"
+        "points = [[0, 0], [9, 0], [9, 1]]\n"
+        "problems = [(RoutingProblem(points, demands=[0, 1, 1], capacity=each),) for each in (1, 2)]\n"
+        "results = map_instances(partial(search_routes, seconds=0.01), problems, 2)\n"
         "print([len(routes) for routes in results])\n"
     )
     assert subprocess.check_output([sys.executable, script], text=True, timeout=120).strip() == "[2, 1]"
