@@ -67,11 +67,7 @@ def run(arguments: Namespace) -> int:
     import_modules(arguments.imports)
     env = get_env(arguments.problem, seed=arguments.seed)
     instances = env.load_data(arguments.data)
-    reference = instances.get("reference_cost", None)
-    if reference is not None and not (reference.numel() == len(instances) and (reference.abs() > 0).all()):
-        raise InputError(
-            f"{arguments.data}: reference_cost must be one number per instance, and not 0 or NaN"
-        )
+    reference = _reference_costs(instances, arguments.data)
     if arguments.policy is None and env.name not in shipped_weights():
         raise InputError(f"no weights ship for {env.name}: train some, and pass them as --policy")
     # Without an env, the policy brings the one that it was trained on, with that env's rules and objective.
@@ -99,7 +95,6 @@ def run(arguments: Namespace) -> int:
     costs = -env.get_reward(instances, actions.cpu()).double()
     record: dict[str, Any] = {"mean_cost": costs.mean().item(), "seconds": time.perf_counter() - started}
     if reference is not None:
-        reference = reference.double().flatten()
         record["gap"] = 100 * ((costs - reference) / reference.abs()).mean().item()
     if arguments.json:
         print(json.dumps(record | {"costs": costs.tolist()}))
@@ -116,6 +111,7 @@ def _solve(
     policy: Any, env: Any, instances: Any, arguments: Namespace, progress: Callable[[float], None]
 ) -> Any:
     """The best actions `[B, T]` by the decoding and the budget that were asked for."""
+    from rl4co_like.models.policies.augmentation import augmentation_for
     from rl4co_like.models.policies.evaluation import best_solutions, own_search
     from rl4co_like.models.policies.search import search
 
@@ -131,9 +127,18 @@ def _solve(
     if decode in _LEARNING_SEARCHES or arguments.rounds is not None or time_limit is not None:
         budget = {"rounds": arguments.rounds, "time_limit": time_limit}
         return search(policy, env, instances, decode, **budget, **options)[0]
-    options["augment_fn"] = "dihedral8" if copies <= 8 else "symmetric"
+    options["augment_fn"] = augmentation_for(copies)
     options["memory_budget"] = require_count("--memory", arguments.memory) * 2**20
     return best_solutions(policy, env, instances, decode, **options)[0]
+
+
+def _reference_costs(instances: Any, path: Path) -> Any:
+    """The file's costs `[B]` to which gaps are taken, or None."""
+    if (reference := instances.get("reference_cost", None)) is None:
+        return None
+    if reference.numel() != len(instances) or not (reference.isfinite() & (reference != 0)).all():
+        raise InputError(f"{path}: reference_cost must be one finite number per instance, and not 0")
+    return reference.double().flatten()
 
 
 def _note(message: str) -> None:
@@ -146,7 +151,7 @@ def _in_training_range(instances: Any, env: Any, policy: Any) -> Any:
     A transform that rewrites coordinates is the policy's own scaling, and gets them as they are.
     """
     from rl4co_like.envs import ImprovementEnvBase
-    from rl4co_like.models.policies.augmentation import fit_unit_square
+    from rl4co_like.models.policies.augmentation import fit_unit_square, is_near_unit_square
 
     parameters = (policy.trained_on or {}).get("generator_params") or {}
     if "locs" not in instances or isinstance(env, ImprovementEnvBase) or env.features.has_lengths:
@@ -154,7 +159,7 @@ def _in_training_range(instances: Any, env: Any, policy: Any) -> Any:
     if (parameters.get("min_loc", 0), parameters.get("max_loc", 1)) != (0, 1):
         return instances
     low, high = instances["locs"].aminmax()
-    if low > -0.5 and high < 1.5 and (high - low > 0.1 or high == low):
+    if is_near_unit_square(low, high) and (high - low > 0.1 or high == low):
         return instances
     if (preprocessing := policy.preprocessing_in(env)) is not None:
         state = env.reset(instances[:1])

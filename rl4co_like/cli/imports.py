@@ -19,10 +19,12 @@ def add_imports_argument(parser: ArgumentParser) -> None:
 
 
 def import_modules(names: Sequence[str]) -> None:
-    """Import from the working folder too, as `python -m` would."""
+    """Import from the working folder too, after the installed packages."""
     if names and "" not in sys.path:
         sys.path.append("")
     for name in names:
+        if not name or name.startswith(".") or name.endswith(".py") or "/" in name:
+            raise InputError(f"imports: {name!r} is no module's name: for ./mine.py, give mine")
         try:
             import_module(name)
         except ModuleNotFoundError as error:

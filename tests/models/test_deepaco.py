@@ -34,6 +34,17 @@ def test_a_step_is_drawn_in_proportion_to_the_current_nodes_heat():
     torch.testing.assert_close(scored["log_likelihood"][0].exp(), chance)
 
 
+def test_the_colony_takes_and_refuses_what_any_policy_does():
+    env = TSPEnv(generator_params={"num_loc": 5})
+    policy, td = DeepACOPolicy(env, n_ants=2, n_iterations=1, **TINY), env.reset(batch_size=[2])
+    out = policy(td, "tsp", "test")
+    torch.testing.assert_close(out["reward"], env.get_reward(td, out["actions"]))
+    with pytest.raises(InputError, match="reset state"):
+        policy(env.generate(2), env, "test")
+    with pytest.raises(InputError, match="n_iterations"):
+        policy(td, env, "test", n_iterations=-1)
+
+
 def test_only_neighbours_and_the_depot_are_in_the_graph():
     env = get_env("cvrp", generator_params={"num_loc": 12}, seed=0)
     td = env.reset(batch_size=[1])

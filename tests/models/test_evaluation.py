@@ -2,7 +2,7 @@ import pytest
 import torch
 from tensordict import TensorDict
 
-from rl4co_like.envs import TSPEnv
+from rl4co_like.envs import TSPEnv, get_env
 from rl4co_like.errors import InputError
 from rl4co_like.models.policies.augmentation import augment
 from rl4co_like.models.policies.evaluation import best_solutions, evaluate_policy
@@ -22,6 +22,25 @@ def test_copies_keep_their_instances_distances(env):
     torch.testing.assert_close(env.features.edges(copies), env.features.edges(td).repeat(3, 1, 1))
     if env.name == "cvrp":
         torch.testing.assert_close(copies["depot"], copies["locs"][:, 0])
+
+
+@pytest.mark.parametrize("name", ["tsp", "cvrp"])
+def test_mirrored_copies_stay_in_their_instances_range(name):
+    env = get_env(name, generator_params={"num_loc": 6, "min_loc": 200, "max_loc": 1000}, seed=0)
+    td = env.reset(batch_size=3)
+    copies = augment(td, env, 8)
+    for end in (torch.amin, torch.amax):
+        both = end(copies["locs"].unflatten(0, (8, 3)), (0, 2, 3))
+        torch.testing.assert_close(both, end(td["locs"], (1, 2)))
+    torch.testing.assert_close(env.features.edges(copies), env.features.edges(td).repeat(8, 1, 1))
+
+
+def test_the_unit_square_is_mirrored_about_its_own_centre_whatever_else_is_in_the_batch():
+    env, small = TSPEnv(), torch.tensor([[0.0, 0.125], [0.25, 0.25]])
+    copies = augment(env.reset(TensorDict({"locs": torch.stack([small, 1000 * small])}, [2])), env, 4)
+    assert copies["locs"][6].equal(1 - small) and copies["locs"][7].equal(250 - 1000 * small)
+    with pytest.raises(InputError, match="did you mean 'locs'"):
+        augment(copies, env, feats=["loc"])
 
 
 def test_an_env_without_coordinates_refuses_augmentation_by_name(picking):

@@ -237,6 +237,7 @@ def test_a_users_own_decoder_chooses_the_actions():
         ({"num_start": 3}, InputError, "did you mean 'num_starts'"),
         ({"temperature": 0}, InputError, "temperature"),
         ({"top_p": 2}, InputError, "top_p"),
+        ({"tanh_clipping": math.nan}, InputError, "tanh_clipping"),
         ({"decode_type": "evaluate"}, InputError, "needs the actions"),
         ({"num_starts": 2, "num_samples": 2}, InputError, "cannot be combined"),
         ({"max_steps": 2}, InputError, "max_steps=2"),
@@ -256,7 +257,14 @@ def test_bad_decoding_is_refused(keywords, error, message, small):
         AttentionModelPolicy(**small)(env.reset(batch_size=1), env, **keywords)
 
 
+def test_a_decoding_option_that_is_none_takes_its_default(env, policy):
+    td, unset = env.reset(batch_size=2), dict.fromkeys(("decode_type", "temperature", "top_k", "top_p"))
+    assert policy(td, env, "test", **unset)["actions"].equal(policy(td, env, "test")["actions"])
+
+
 def test_bad_policies_and_inputs_are_refused(small):
+    with pytest.raises(InputError, match="temperature must be above 0"):
+        AttentionModelPolicy(temperature=0)
     with pytest.raises(InputError, match="did you mean 'embed_dim'"):
         AttentionModelPolicy(embedding_dim=64)
     with pytest.raises(InputError, match="multiple of num_heads"):

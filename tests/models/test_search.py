@@ -95,6 +95,13 @@ def test_progress_adds_up_to_the_instances(budget, env, policy):
     assert sum(shares) == pytest.approx(3)
 
 
+def test_progress_is_whole_when_the_widest_beam_ends_a_search(monkeypatch, env, policy):
+    monkeypatch.setattr(searching, "_WIDEST_BEAM", 4)
+    shares = []
+    search(policy, env, env.generate(2), "beam", count=2, rounds=10, progress=shares.append)
+    assert sum(shares) == pytest.approx(2)
+
+
 @pytest.mark.parametrize("module", [ActiveSearch, EAS, EASEmb, EASLay])
 def test_rl4cos_modules_search_a_dataset_under_a_trainer(module, make_trainer):
     env = get_env("cvrp", generator_params={"num_loc": 8}, seed=0)

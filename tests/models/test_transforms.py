@@ -19,6 +19,7 @@ from rl4co_like.errors import InputError
 from rl4co_like.models import POMO, PPO, AttentionModelPolicy, EdgeAttentionPolicy, PolyNetPolicy
 from rl4co_like.models.policies.evaluation import best_solutions
 from rl4co_like.models.policies.replay import record, rescore
+from rl4co_like.models.policies.search import search
 from rl4co_like.models.policies.weights import save_policy
 from rl4co_like.testing import EnvCheckError, check_env
 
@@ -106,6 +107,22 @@ def test_live_stored_and_replayed_states_are_transformed_once(way, tmp_path):
         assert out["actions"].equal(expected["actions"])
         torch.testing.assert_close(out["log_likelihood"], expected["log_likelihood"])
         torch.testing.assert_close(out["reward"], 2 * expected["reward"])
+
+
+def test_a_search_on_the_transformed_env_transforms_once():
+    env = CVRPEnv(generator_params=SIZE, transform=halve())
+    policy, instances, found = small_policy(env), env.generate(2), []
+    for each in (env, env.transform()):
+        torch.manual_seed(0)
+        found.append(search(policy, each, instances, rounds=2, count=4)[0])
+    assert found[0].equal(found[1])
+
+
+def test_steps_appended_to_the_transformed_env_are_not_dropped():
+    env = CVRPEnv(generator_params=SIZE, transform=halve())
+    longer = env.transform().append_transform(halve())
+    with pytest.raises(InputError, match="would be lost"):
+        small_policy(env)(env.reset(batch_size=[1]), longer)
 
 
 def test_the_rules_never_see_scaled_demands():

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from rl4co_like.envs import RL4COEnvBase
 from rl4co_like.envs.common import recipes
 from rl4co_like.envs.common.generator import keyword_names
+from rl4co_like.envs.common.transformed import plain_env
 from rl4co_like.errors import InputError, require_count, require_known
 from rl4co_like.files import PathLike
 from rl4co_like.metrics import current_scope, standardize
@@ -26,7 +27,7 @@ from rl4co_like.models.algorithms.progress import Progress, ProgressKeeper
 from rl4co_like.models.algorithms.ranks import RankAgreement
 from rl4co_like.models.algorithms.reporter import Reporter
 from rl4co_like.models.policies.attention_model import AttentionModelPolicy
-from rl4co_like.models.policies.base import Policy, plain_env
+from rl4co_like.models.policies.base import Policy
 from rl4co_like.models.policies.constructive import ConstructivePolicy
 from rl4co_like.models.policies.pointer import PointerPolicy
 

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from rl4co_like.envs import RL4COEnvBase
 from rl4co_like.envs.common.features import State
 from rl4co_like.errors import InputError, require_count
-from rl4co_like.models.nn.embeddings import NodeEmbedding
+from rl4co_like.models.nn.embeddings import NodeEmbedding, centre
 from rl4co_like.models.nn.encoder import EncoderLayer, RelationLayer, normalize_relations
+from rl4co_like.models.nn.geometry import nearest_costs
 
 _NEIGHBOURS = 3
 
@@ -66,14 +67,12 @@ class _InstanceEncoder(nn.Module):
         nodes = self.features.nodes(td)
         count = nodes.shape[1]
         scalars = self.features.scalars(td)[:, None].expand(-1, count, -1)
-        columns = [(nodes - 0.5) * 4, scalars, nodes.new_full((len(nodes), count, 1), math.log(count / 20))]
+        columns = [centre(nodes), scalars, nodes.new_full((len(nodes), count, 1), math.log(count / 20))]
         if self.features.has_edges and (costs := self.features.edges(td)) is not None:
-            # The nearest of all is the node itself.
-            nearest = costs.topk(min(count, _NEIGHBOURS + 1), largest=False).values
-            nearest = nearest[..., torch.arange(1, _NEIGHBOURS + 1, device=costs.device).clamp(max=count - 1)]
+            nearest = nearest_costs(costs, _NEIGHBOURS)
             spans = torch.cat([nearest * count**0.5, costs.mean(-1, keepdim=True)], -1)
             # Linear for the unit square, and still small for costs in the thousands.
-            columns.append((spans.asinh() - 0.5) * 4)
+            columns.append(centre(spans.asinh()))
         first = hidden = self.embed_nodes(torch.cat(columns, -1))
         relations = normalize_relations(self.features.relations(td).to(hidden)) if self.messages else None
         for index, layer in enumerate(self.layers):

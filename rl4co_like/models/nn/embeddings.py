@@ -6,6 +6,11 @@ import torch
 from torch import Tensor, nn
 
 
+def centre(features: Tensor) -> Tensor:
+    """Features that fill the unit interval, at about zero mean and unit deviation."""
+    return (features - 0.5) * 4
+
+
 class NodeEmbedding(nn.Module):
     """A linear map of node features, with a separate one for the leading `depots` nodes."""
 

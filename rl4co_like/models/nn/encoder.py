@@ -35,9 +35,7 @@ class EncoderLayer(nn.Module):
 
     def __init__(self, width: int, heads: int, feedforward_width: int, normalization: str) -> None:
         super().__init__()
-        if require_count("embed_dim", width) % require_count("num_heads", heads):
-            raise InputError(f"embed_dim={width} must be a multiple of num_heads={heads}")
-        self.heads = heads
+        self.heads = require_heads(width, heads)
         self.project = nn.Linear(width, 3 * width)
         self.combine = nn.Linear(width, width)
         self.after_attention = AddAndNormalize(width, normalization)
@@ -75,6 +73,13 @@ class RelationLayer(nn.Module):
 def normalize_relations(relations: Tensor) -> Tensor:
     """`[B, R, N, N]` as `[B, N * R, N]`, with each node's weights cut down to a sum of at most 1."""
     return (relations / relations.sum(-1, keepdim=True).clamp(min=1)).transpose(1, 2).flatten(1, 2)
+
+
+def require_heads(width: int, heads: int) -> int:
+    """`heads`, if they can share `width` evenly."""
+    if require_count("embed_dim", width) % require_count("num_heads", heads):
+        raise InputError(f"embed_dim={width} must be a multiple of num_heads={heads}")
+    return heads
 
 
 def _through(hidden: Tensor, fused: bool, *layers: nn.Linear) -> Tensor:

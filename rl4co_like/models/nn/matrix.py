@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from rl4co_like.errors import InputError, require_count
+from rl4co_like.errors import require_count
 from rl4co_like.kernels.reference import split_heads
-from rl4co_like.models.nn.encoder import AddAndNormalize
+from rl4co_like.models.nn.encoder import AddAndNormalize, require_heads
 
 _MIXER_WIDTH = 16
 
@@ -17,19 +17,15 @@ class MixedScoreBlock(nn.Module):
         self, width: int, heads: int, feedforward_width: int, normalization: str, channels: int
     ) -> None:
         super().__init__()
-        if require_count("embed_dim", width) % require_count("num_heads", heads):
-            raise InputError(f"embed_dim={width} must be a multiple of num_heads={heads}")
-        self.heads = heads
+        self.heads = require_heads(width, heads)
         self.query, self.key_and_value = nn.Linear(width, width, False), nn.Linear(width, 2 * width, False)
         self.mix = nn.Parameter(torch.empty(heads, channels + 2, _MIXER_WIDTH).uniform_(-0.7, 0.7))
         self.unmix = nn.Parameter(torch.empty(heads, _MIXER_WIDTH, 1).uniform_(-1, 1))
         with torch.no_grad():
             # One unit starts out favouring small entries, more sharply in each further head.
-            self.mix[:, :, 0], self.mix[:, 1, 0], self.unmix[:, 0, 0] = (
-                0.0,
-                -2.0,
-                torch.linspace(1.0, 2.5, heads),
-            )
+            self.mix[:, :, 0] = 0.0
+            self.mix[:, 1, 0] = -2.0
+            self.unmix[:, 0, 0] = torch.linspace(1.0, 2.5, heads)
         self.combine = nn.Linear(width, width)
         self.after_attention = AddAndNormalize(width, normalization)
         inner = require_count("feedforward_hidden", feedforward_width)

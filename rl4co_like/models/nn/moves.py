@@ -6,9 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from rl4co_like.models.nn.encoder import EncoderLayer
+from rl4co_like.models.nn.geometry import closeness_of
 
-_SOFTENING = 0.2
-"""Keeps the closeness of coinciding nodes finite."""
 _LOGIT_GAIN = 4.0
 """Good moves are one in hundreds, so logits must get far apart within few steps of the optimiser."""
 
@@ -56,7 +55,7 @@ class TourEncoder(nn.Module):
     def forward(self, tour: TourView) -> Tensor:
         """Embeddings `[B, N, D]`."""
         hidden = self.embed(tour.nodes)
-        closeness = None if tour.edges is None else -(tour.edges + _SOFTENING).log()
+        closeness = None if tour.edges is None else closeness_of(tour.edges)
         for listen, layer, scales in zip(self.along_tour, self.layers, self.head_scales, strict=True):
             heard = _rows(hidden, tour.neighbours.flatten(1)).view(*hidden.shape[:2], -1)
             hidden = layer(hidden + listen(heard), closeness, scales, fused=False)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-_FEATURE_GAIN = 4.0
-"""Brings features that fill the unit interval to about unit deviation."""
+from rl4co_like.models.nn.embeddings import centre
+
 _LOGIT_GAIN = 8.0
 """Output weights are stored divided by this, so that the optimiser's steps are large enough for them."""
 _LEAST_VARIANCE = 1e-4
@@ -83,12 +83,12 @@ class ActionScorer(nn.Module):
         else:
             origin = anchors[group, 0]
             closeness = tables.closeness[instance[group], origin, node] * ((origin >= 0) & (node >= 0))
-        inputs = torch.cat([(dynamic - 0.5) * _FEATURE_GAIN, standard, closeness[:, None]], -1)
+        inputs = torch.cat([centre(dynamic), standard, closeness[:, None]], -1)
 
         slots = instance[:, None] * len(self.anchors) + torch.arange(len(self.anchors), device=rows.device)
         state = nn.functional.embedding(slots * size + anchors % size, tables.anchors.flatten(0, 2)).sum(1)
         scalars = seen.scalars.flatten(0, -2)[rows].to(state.dtype)
-        state = state + (scalars - 0.5) * _FEATURE_GAIN @ self.scalars
+        state = state + centre(scalars) @ self.scalars
         hidden = tables.nodes.flatten(0, 1).index_select(0, instance[group] * size + node % size)
         hidden = (hidden + state.index_select(0, group) + self.dynamic(inputs)).relu()
         hidden = (self.own(hidden) + self.others(mean(hidden)).index_select(0, group)).relu()

@@ -7,7 +7,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rl4co_like.envs import RL4COEnvBase
-from rl4co_like.envs.common.coordinates import fit_points, random_turns, square_symmetries, turn
+from rl4co_like.envs.common.coordinates import fit_points, join_points, random_turns, square_symmetries, turn
 from rl4co_like.envs.common.objects import repeat_rows
 from rl4co_like.envs.common.views import restore
 from rl4co_like.errors import InputError, require_count, require_known
@@ -26,9 +26,9 @@ def augment(
 ) -> TensorDict:
     """`num_augment` copies of `td [B]`, as `[A * B]` with copy a of instance b in row `a * B + b`.
 
-    The entries `feats`, by default the env's coordinates, turn about the centre of the unit square.
-    `dihedral8` takes up to eight symmetries of the square, and `symmetric` random rotations and reflections.
-    A callable gets the repeated coordinates and `num_augment`.
+    The entries `feats`, by default the env's coordinates, turn about the centre of the unit square, or of
+    the instance if it lies far outside. `dihedral8` takes up to eight symmetries of the square, and
+    `symmetric` random rotations and reflections. A callable gets the repeated coordinates and `num_augment`.
     """
     require_augmentation(num_augment, augment_fn)
     if num_augment == 1:
@@ -37,16 +37,41 @@ def augment(
     if not keys:
         raise InputError(f"the {augment_fn} augmentation needs coordinates, and {env.name} has none")
     td = restore(td)
+    for key in keys:
+        require_known("entry in feats", key, td.keys())
     copies = repeat_rows(td, num_augment).copy()
-    if augment_fn == "symmetric":
-        maps = random_turns(len(copies))
+    if callable(augment_fn):
+        moved = {key: augment_fn(copies[key], num_augment) for key in keys}
+    elif augment_fn == "symmetric":
+        moved = _turn_about_centre(copies, keys, random_turns(len(copies)))
     else:
         maps = square_symmetries()[:num_augment].repeat_interleave(len(td), 0)
-    for key in keys:
-        points = copies[key]
-        moved = augment_fn(points, num_augment) if callable(augment_fn) else turn(points, maps)
-        copies[key] = torch.cat([td[key], moved[len(td) :]]) if first_aug_identity else moved
+        moved = _turn_about_centre(copies, keys, maps)
+    for key, points in moved.items():
+        copies[key] = torch.cat([td[key], points[len(td) :]]) if first_aug_identity else points
     return copies
+
+
+def augmentation_for(copies: int) -> str:
+    """The symmetries of the square for as long as there are enough of them."""
+    return "dihedral8" if copies <= 8 else "symmetric"
+
+
+def is_near_unit_square(low: Tensor, high: Tensor) -> Tensor:
+    """Whether coordinates from `low` to `high` stray no further than a generator's noise may."""
+    return (low > -0.5) & (high < 1.5)
+
+
+def _turn_about_centre(td: TensorDict, keys: Sequence[str], maps: Tensor) -> dict[str, Tensor]:
+    """The entries `keys` of `td [B]` under `maps [B, 2, 2]`, which leave each instance where it lies."""
+    # One range for both axes, which the symmetries of the square then never leave.
+    low, high = join_points(td, keys, td.batch_size).flatten(1).aminmax(dim=1)
+    offset = torch.where(is_near_unit_square(low, high), 0.0, (low + high) / 2 - 0.5)
+    turned = {}
+    for key in keys:
+        shift = offset.to(td[key].dtype).view(-1, *[1] * (td[key].dim() - 1))
+        turned[key] = turn(td[key] - shift, maps) + shift
+    return turned
 
 
 def require_augmentation(num_augment: int, augment_fn: Augmentation) -> None:

@@ -11,7 +11,7 @@ from rl4co_like.envs.common import recipes
 from rl4co_like.envs.common.features import Features
 from rl4co_like.envs.common.generator import keyword_names
 from rl4co_like.envs.common.preprocessing import Preprocessing
-from rl4co_like.envs.common.transformed import PreprocessedEnv
+from rl4co_like.envs.common.transformed import plain_env
 from rl4co_like.errors import InputError, require_known
 from rl4co_like.models.policies.preprocessed import Start
 
@@ -98,7 +98,8 @@ class Policy(nn.Module):
             vars(self)["_preprocessing"] = preprocessing
         return Start.of(td, env, preprocessing, draw=self.training)
 
-
-def plain_env(env: Any) -> Any:
-    """The env behind the result of `env.transform()`. A policy applies the transform itself."""
-    return env.base_env if isinstance(env, PreprocessedEnv) else env
+    def _env_for(self, env: RL4COEnvBase | str | None) -> RL4COEnvBase:
+        """The env that a call to `forward` names, or else the policy's own."""
+        if env is None:
+            return self.env
+        return get_env(env, seed=0) if isinstance(env, str) else plain_env(env)

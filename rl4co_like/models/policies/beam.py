@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rl4co_like.errors import InputError
+from rl4co_like.models.policies.checks import refuse_nan, require_step_left
 from rl4co_like.models.policies.choosers import Chooser
 from rl4co_like.models.policies.decoding import legal_action
 from rl4co_like.models.policies.episodes import Episodes
@@ -39,13 +39,9 @@ def beam_search(
         episodes.step(legal_action(episodes, first_action, 0))
 
     while not episodes.all_done():
-        if len(history) >= max_steps:
-            raise InputError(f"an episode is not done after max_steps={max_steps} steps")
+        require_step_left(len(history), max_steps)
         extended = score[..., None] + chooser.distribution(episodes)
-        if extended.isnan().any():
-            raise FloatingPointError(
-                "the policy's probabilities are NaN: check its weights and the instances"
-            )
+        refuse_nan(extended)
         score, place = extended.flatten(1).topk(width)
         # Among equals topk may take any, where greedy decoding takes the first.
         place = extended.flatten(1).argmax(1, keepdim=True) if width == 1 else place

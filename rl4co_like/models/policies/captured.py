@@ -20,7 +20,7 @@ from rl4co_like.kernels.gpu.faults import find_faults
 from rl4co_like.kernels.gpu.graphs import capture
 from rl4co_like.kernels.tables import Choice, Queries, Tables
 from rl4co_like.models.policies.choosers import Chooser, FusedChooser, choose_fused
-from rl4co_like.models.policies.episodes import Episodes, PureEpisodes, read_queries
+from rl4co_like.models.policies.episodes import Episodes, PureEpisodes, legalize, read_queries
 from rl4co_like.models.policies.options import DecodingOptions
 
 DEVICE_TYPES = ("cuda",)
@@ -65,7 +65,7 @@ class Steps:
             queries, action = read_queries(self.features, state), None
             done.append(state["done"])
             if self.actions is not None:
-                action, refused = _legalize(self.actions[step], queries.mask, state["done"].squeeze(-1))
+                action, refused = legalize(self.actions[step], queries.mask, state["done"].squeeze(-1))
                 illegal.append(refused)
             uniform = None if self.uniform is None else self.uniform[step]
             recorded.append(queries)
@@ -227,13 +227,6 @@ def _draw(uniform: Tensor | None, count: int) -> None:
     if uniform is not None:
         for step in uniform[:count]:
             step.uniform_()
-
-
-def _legalize(action: Tensor, mask: Tensor, done: Tensor) -> tuple[Tensor, Tensor]:
-    """`action [B, S]` with legal ones for finished rows and for illegal ones; and where those were."""
-    inside = action.clamp(0, mask.shape[-1] - 1)
-    illegal = ~done & ((inside != action) | ~mask.gather(-1, inside[..., None]).squeeze(-1))
-    return torch.where(done | illegal, mask.byte().argmax(-1), action), illegal
 
 
 def _layout(tensor: Tensor) -> tuple[torch.Size, torch.dtype]:

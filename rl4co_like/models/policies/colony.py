@@ -13,6 +13,7 @@ from rl4co_like.envs import RL4COEnvBase
 from rl4co_like.envs.common.constructive import ConstructiveEnv
 from rl4co_like.envs.common.objects import repeat_rows
 from rl4co_like.errors import InputError, require_count, require_known, require_number
+from rl4co_like.models.policies.checks import require_reset_state
 from rl4co_like.models.policies.decoding import MOST_STEPS, decode
 from rl4co_like.models.policies.episodes import from_flat, start_episodes, to_flat
 from rl4co_like.models.policies.heatmap import NARGNNPolicy, heatmap_chooser
@@ -127,7 +128,7 @@ class DeepACOPolicy(NARGNNPolicy):
     def forward(  # type: ignore[override]
         self,
         td: TensorDict,
-        env: RL4COEnvBase | None = None,
+        env: RL4COEnvBase | str | None = None,
         phase: str = "train",
         n_iterations: int | None = None,
         **options: Any,
@@ -138,11 +139,13 @@ class DeepACOPolicy(NARGNNPolicy):
         if phase == "train":
             options["num_samples"] = self.n_ants[phase]
             return super().forward(td, env, phase, **options)
-        start = self.start(td, env or self.env)
+        require_reset_state(td, "action_mask", "done")
+        iterations = self.n_iterations[phase] if n_iterations is None else n_iterations
+        start = self.start(td, self._env_for(env))
         with torch.no_grad():
             heatmap = self.encode(start.view)[0]
         actions, reward = self.colony.run(
-            start.state, start.env, heatmap, self.n_ants[phase], n_iterations or self.n_iterations[phase]
+            start.state, start.env, heatmap, self.n_ants[phase], require_count("n_iterations", iterations)
         )
         return {"reward": reward, "actions": actions}
 

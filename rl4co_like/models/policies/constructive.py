@@ -6,14 +6,17 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from rl4co_like.envs import ImprovementEnvBase, RL4COEnvBase, env_names, get_env, get_env_class
+from rl4co_like.envs import ImprovementEnvBase, RL4COEnvBase, env_names, get_env_class
 from rl4co_like.errors import InputError, require_known
-from rl4co_like.models.policies.base import Policy, plain_env
+from rl4co_like.models.policies.base import Policy
 from rl4co_like.models.policies.beam import beam_search
+from rl4co_like.models.policies.checks import refuse_nan, require_reset_state
 from rl4co_like.models.policies.choosers import Chooser
 from rl4co_like.models.policies.decoding import MOST_STEPS, decode, follow_plan
 from rl4co_like.models.policies.episodes import from_flat, to_flat
-from rl4co_like.models.policies.options import DECODE_TYPES, DecodingOptions
+from rl4co_like.models.policies.options import DecodingOptions
+
+PHASES = ("train", "val", "test")
 
 
 class ConstructivePolicy(Policy):
@@ -42,8 +45,8 @@ class ConstructivePolicy(Policy):
         self.mask_logits, self.check_nan = mask_logits, check_nan
         self.train_decode_type, self.val_decode_type = train_decode_type, val_decode_type
         self.test_decode_type = test_decode_type
-        for decode_type in (train_decode_type, val_decode_type, test_decode_type):
-            require_known("decode_type", decode_type, DECODE_TYPES)
+        for phase in PHASES:
+            self.decoding_options(phase, {})  # Refuses bad defaults before any training.
 
     @property
     def strategy_count(self) -> int:
@@ -80,12 +83,9 @@ class ConstructivePolicy(Policy):
         Returns `reward [R]`, `log_likelihood [R]` (or `[R, T]`), `actions [R, T]`, and on request `entropy
         [R]`, `hidden` and `init_embeds`. With S starts or samples R is `S * B`, start-major; else it is B.
         """
-        env = self.env if env is None else get_env(env, seed=0) if isinstance(env, str) else plain_env(env)
+        env = self._env_for(env)
         options = self.decoding_options(phase, decoding_kwargs)
-        if td.batch_dims != 1 or len(td) == 0 or "action_mask" not in td or "done" not in td:
-            raise InputError(
-                "a policy takes a reset state with one batch dimension: use env.reset(instances)"
-            )
+        require_reset_state(td, "action_mask", "done")
         start = self.start(td, env)
         starts, first_action, given = _plan_rows(start.state, env, options, actions)
         try:
@@ -108,15 +108,11 @@ class ConstructivePolicy(Policy):
             if env.name == self.env_name:
                 raise
             raise InputError(f"the policy is for {self.env_name}, and the env is {env.name}") from error
-        if self.check_nan and choices.log_probability.isnan().any():
-            raise FloatingPointError(
-                "the policy's probabilities are NaN: check its weights and the instances"
-            )
+        if self.check_nan:
+            refuse_nan(choices.log_probability)
 
-        taken, log_probability = (
-            choices.action.movedim(0, -1).contiguous(),
-            choices.log_probability.movedim(0, -1),
-        )
+        taken = choices.action.movedim(0, -1).contiguous()
+        log_probability = choices.log_probability.movedim(0, -1)
         if given is not None:
             # What follows the end of all episodes is the checker's to judge, and counts as padding.
             surplus = given[..., taken.shape[-1] :]
@@ -176,11 +172,10 @@ class ConstructivePolicy(Policy):
 
     def decoding_options(self, phase: str, keywords: dict[str, Any]) -> DecodingOptions:
         """The policy's defaults for a phase, with `keywords` in their place."""
-        require_known("phase", phase, ("train", "val", "test"))
+        require_known("phase", phase, PHASES)
         defaults = {name: getattr(self, name) for name in ("temperature", "tanh_clipping", "mask_logits")}
         defaults["decode_type"] = getattr(self, f"{phase}_decode_type")
-        given = {name: value for name, value in keywords.items() if value is not None or name not in defaults}
-        return DecodingOptions.from_keywords(defaults | given)
+        return DecodingOptions.from_keywords(keywords, defaults)
 
 
 def _plan_rows(

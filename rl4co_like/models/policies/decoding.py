@@ -4,11 +4,12 @@ import torch
 from torch import Tensor
 
 from rl4co_like.envs.common.tensors import first_true
-from rl4co_like.errors import InputError, InvalidSolutionError
+from rl4co_like.errors import InvalidSolutionError
 from rl4co_like.kernels.tables import Choice
 from rl4co_like.models.policies import captured
-from rl4co_like.models.policies.choosers import Chooser
-from rl4co_like.models.policies.episodes import Episodes
+from rl4co_like.models.policies.checks import require_step_left
+from rl4co_like.models.policies.choosers import Chooser, stack_steps
+from rl4co_like.models.policies.episodes import Episodes, legalize
 
 MOST_STEPS = 1_000_000
 """The default limit, past which an episode is taken never to end."""
@@ -44,8 +45,7 @@ def follow_plan(chooser: Chooser, episodes: Episodes, plan: Tensor, max_steps: i
     on_plan = torch.ones_like(episodes.done)
     actions: list[Tensor] = []
     while not episodes.all_done():
-        if (step := len(actions)) >= max_steps:
-            raise InputError(f"an episode is not done after max_steps={max_steps} steps")
+        require_step_left(step := len(actions), max_steps)
         action = chooser.distribution(episodes).argmax(-1)
         if step < plan.shape[-1]:
             on_plan = on_plan & episodes.mask.gather(-1, plan[..., step, None]).squeeze(-1)
@@ -62,8 +62,7 @@ def _decode_stepwise(
     done = episodes.done
     steps: list[Choice] = []
     while not episodes.all_done():
-        if step >= max_steps:
-            raise InputError(f"an episode is not done after max_steps={max_steps} steps")
+        require_step_left(step, max_steps)
         if actions is not None and step >= actions.shape[-1]:
             instance = first_true(~episodes.done)[0]
             raise InvalidSolutionError(
@@ -75,23 +74,20 @@ def _decode_stepwise(
         episodes.step(steps[-1].action)
         step += 1
     if steps:
-        return chooser.finish(Choice(*(torch.stack(column) for column in zip(*steps, strict=True))))
+        return chooser.finish(Choice(*stack_steps(steps)))
     nothing = torch.zeros(0, *done.shape, device=done.device)
     return Choice(nothing.long(), nothing, nothing)
 
 
 def legal_action(episodes: Episodes, action: Tensor, step: int) -> Tensor:
     """`action [B, S]`, checked against the mask. Finished rows take their own padding."""
-    mask = episodes.mask
-    action = torch.where(episodes.done, mask.byte().argmax(-1), action)
-    inside = action.clamp(0, mask.shape[-1] - 1)
-    illegal = (inside != action) | ~mask.gather(-1, inside[..., None]).squeeze(-1)
+    legal, illegal = legalize(action, episodes.mask, episodes.done)
     if illegal.any():
         row = first_true(illegal)
         raise InvalidSolutionError(
             f"instance {row[0]}: action {int(action[row])} is not allowed at step {step}"
         )
-    return action
+    return legal
 
 
 def _with_first_action(choices: Choice, first_action: Tensor) -> Choice:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from rl4co_like.envs import RL4COEnvBase
 from rl4co_like.errors import InputError, require_count
+from rl4co_like.models.nn.embeddings import centre
 from rl4co_like.models.nn.encoder import RelationLayer, normalize_relations
 from rl4co_like.models.nn.scorer import ScorerTables
 from rl4co_like.models.policies.pointer import PointerPolicy
@@ -49,14 +50,13 @@ class L2DPolicy(PointerPolicy):
     def encode(self, td: TensorDict) -> tuple[Tensor, Tensor]:
         dtype = self.embed_nodes.weight.dtype
         relations = normalize_relations(self.features.relations(td).to(dtype))
-        first = hidden = self.embed_nodes((self.features.nodes(td).to(dtype) - 0.5) * 4)
+        first = hidden = self.embed_nodes(centre(self.features.nodes(td).to(dtype)))
         for message, update in zip(self.messages, self.updates, strict=True):
             hidden = hidden + update(message(hidden, relations))
         # Nodes without any relation are padding, which must not dilute the mean.
         present = relations.view(*hidden.shape[:2], -1).any(-1, keepdim=True)
-        mean = torch.where(present, hidden, 0).sum(1, keepdim=True) / present.sum(1, keepdim=True).clamp(
-            min=1
-        )
+        total = torch.where(present, hidden, 0).sum(1, keepdim=True)
+        mean = total / present.sum(1, keepdim=True).clamp(min=1)
         return hidden + self.graph_context(mean), first
 
     def make_tables(self, hidden: Tensor) -> ScorerTables:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from rl4co_like.envs import RL4COEnvBase
 from rl4co_like.errors import require_count
 from rl4co_like.kernels.tables import Tables
-from rl4co_like.models.nn.embeddings import NodeEmbedding
+from rl4co_like.models.nn.embeddings import NodeEmbedding, centre
 from rl4co_like.models.nn.encoder import EncoderLayer, RelationLayer, normalize_relations
 from rl4co_like.models.nn.geometry import describe_costs, node_feature_count
 from rl4co_like.models.nn.pointer import PointerTables
@@ -85,8 +85,7 @@ class EdgeAttentionPolicy(PointerPolicy):
 
     def encode(self, td: TensorDict) -> tuple[Encoding, Tensor]:
         dtype = self.embed_nodes.nodes.weight.dtype
-        # Features that fill the unit interval come to about zero mean and unit deviation.
-        nodes, closeness = (self.features.nodes(td) - 0.5) * 4, None
+        nodes, closeness = centre(self.features.nodes(td)), None
         if self.reads_edges and (costs := self.features.edges(td)) is not None:
             closeness, surroundings = describe_costs(costs.to(dtype), self.features.depots > 0)
             nodes = torch.cat([nodes, surroundings], -1)

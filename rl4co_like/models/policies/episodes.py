@@ -157,6 +157,13 @@ def read_queries(features: Features, state: State) -> Queries:
     return Queries(features.anchors(state), features.scalars(state), state["action_mask"])
 
 
+def legalize(action: Tensor, mask: Tensor, done: Tensor) -> tuple[Tensor, Tensor]:
+    """`action [B, S]` with legal ones for finished rows and for illegal ones; and where the latter were."""
+    inside = action.clamp(0, mask.shape[-1] - 1)
+    illegal = ~done & ((inside != action) | ~mask.gather(-1, inside[..., None]).squeeze(-1))
+    return torch.where(done | illegal, mask.byte().argmax(-1), action), illegal
+
+
 def start_episodes(env: RL4COEnvBase, td: TensorDict, starts: int) -> Episodes:
     """`starts` episodes on each instance of the reset state `td [B]`."""
     if isinstance(env, ConstructiveEnv) and env.has_pure_rules and not object_keys(td):

@@ -10,9 +10,11 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from rl4co_like.envs import ImprovementEnvBase, RL4COEnvBase
+from rl4co_like.envs.common.transformed import plain_env
 from rl4co_like.errors import InputError, require_count, require_known
 from rl4co_like.models.policies.augmentation import Augmentation, augment
 from rl4co_like.models.policies.base import Policy
+from rl4co_like.models.policies.checks import require_instances
 from rl4co_like.models.policies.constructive import ConstructivePolicy
 
 DECODINGS = ("greedy", "sampling", "multistart", "beam")
@@ -66,8 +68,9 @@ def best_solutions(
     problem the best is chosen by expected values, and then carried out.
     """
     require_known("decoding", decode, DECODINGS)
-    if instances.batch_dims != 1 or len(instances) == 0:
-        raise InputError(f"instances need one batch dimension, not {list(instances.batch_size)}")
+    require_instances(instances)
+    require_count("num_augment", num_augment)
+    env = plain_env(env)
     if isinstance(env, ImprovementEnvBase):
         raise InputError(f"{decode} decoding builds solutions, but {env.name} edits them")
     device = next(policy.parameters()).device
@@ -81,11 +84,11 @@ def best_solutions(
     fitting = max(strategies, fitting - fitting % strategies)
     episodes_at_once = episodes if decode == "beam" else min(episodes, fitting)
     at_once = max(1, memory_budget // (encoding + episodes_at_once * episode))
-    plans = env.is_stochastic and episodes * require_count("num_augment", num_augment) > 1
+    plans = env.is_stochastic and episodes * num_augment > 1
 
     solutions, rewards = [], []
     with evaluating(policy):
-        for batch in instances.split(max(1, at_once // require_count("num_augment", num_augment))):
+        for batch in instances.split(max(1, at_once // num_augment)):
             real = env.reset(batch.to(device))
             td = env.reset(env.expected_instances(real)) if plans else real
             total = env.get_num_starts(td) if decode == "multistart" and count is None else episodes
@@ -93,14 +96,10 @@ def best_solutions(
                 _best_of_episodes(policy, env, piece, decode, total, episodes_at_once, decoding)
                 for piece in augment(td, env, num_augment, augment_fn).split(at_once)
             ]
-            actions = join_solutions(env, [actions for actions, _ in pieces]).unflatten(
-                0, (num_augment, len(td))
-            )
-            best = torch.cat([reward for _, reward in pieces]).view(num_augment, -1).argmax(0)
-            chosen = actions[best, torch.arange(len(td), device=device)]
+            chosen, _ = _best_of_each(*_join(env, pieces), len(td))
             solutions.append(carry_out(policy, env, real, chosen) if plans else chosen)
             rewards.append(env.get_reward(real, solutions[-1]))
-            if callable(progress):
+            if progress is not None:
                 progress(len(td))
     return join_solutions(env, solutions), torch.cat(rewards)
 
@@ -117,17 +116,14 @@ def own_search(
     if policy.own_search_length is None:
         raise InputError(f"{type(policy).__name__} has no search of its own")
     length = {} if rounds is None else {policy.own_search_length: require_count("rounds", rounds)}
-    results = []
+    device, results = next(policy.parameters()).device, []
     with evaluating(policy):
         for batch in instances.split(require_count("batch_size", batch_size)):
-            results.append(
-                policy(env.reset(batch.to(next(policy.parameters()).device)), env, "test", **length)
-            )
+            out = policy(env.reset(batch.to(device)), env, "test", **length)
+            results.append((out["actions"], out["reward"]))
             if progress is not None:
                 progress(len(batch))
-    return join_solutions(env, [out["actions"] for out in results]), torch.cat(
-        [out["reward"] for out in results]
-    )
+    return _join(env, results)
 
 
 def carry_out(policy: nn.Module, env: RL4COEnvBase, td: TensorDict, plan: Tensor) -> Tensor:
@@ -166,10 +162,21 @@ def _best_of_episodes(
             nodes = starts[first : first + size].flatten()
             options = {"decode_type": "multistart_greedy", "num_starts": size}
             options["select_start_nodes_fn"] = lambda *_, nodes=nodes: nodes
-        results.append(policy(td, env, phase="test", select_best=True, **options, **decoding))
-    reward, best = torch.stack([out["reward"] for out in results]).max(0)
-    actions = join_solutions(env, [out["actions"] for out in results]).unflatten(0, (len(results), len(td)))
-    return actions[best, torch.arange(len(td), device=best.device)], reward
+        out = policy(td, env, phase="test", select_best=True, **options, **decoding)
+        results.append((out["actions"], out["reward"]))
+    return _best_of_each(*_join(env, results), len(td))
+
+
+def _join(env: RL4COEnvBase, batches: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+    """Batches of actions and their rewards as one."""
+    actions, rewards = zip(*batches, strict=True)
+    return join_solutions(env, list(actions)), torch.cat(rewards)
+
+
+def _best_of_each(actions: Tensor, reward: Tensor, instances: int) -> tuple[Tensor, Tensor]:
+    """Each instance's best of start-major `actions [S * B, T]`, and its reward."""
+    highest, start = reward.view(-1, instances).max(0)
+    return actions[start * instances + torch.arange(instances, device=start.device)], highest
 
 
 def join_solutions(env: RL4COEnvBase, solutions: list[Tensor]) -> Tensor:

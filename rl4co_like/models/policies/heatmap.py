@@ -9,6 +9,7 @@ from torch import Tensor
 from rl4co_like.envs import RL4COEnvBase
 from rl4co_like.envs.common.features import Features
 from rl4co_like.errors import InputError, require_count
+from rl4co_like.models.nn.embeddings import centre
 from rl4co_like.models.nn.geometry import describe_costs, node_feature_count
 from rl4co_like.models.nn.scorer import Observation
 from rl4co_like.models.nn.sparse_graph import EdgeScorer, nearest_neighbours, spread_scores
@@ -66,7 +67,7 @@ class NARGNNPolicy(ConstructivePolicy):
         costs = features.edges(td)
         assert costs is not None
         closeness, surroundings = describe_costs(costs.to(dtype), features.depots > 0)
-        nodes = torch.cat([(features.nodes(td).to(dtype) - 0.5) * 4, surroundings], -1)
+        nodes = torch.cat([centre(features.nodes(td).to(dtype)), surroundings], -1)
         count = self.k_sparse or min(20, max(10, costs.shape[-1] // 5))
         return costs.to(dtype), closeness, nodes, nearest_neighbours(closeness, count, features.depots)
 

@@ -7,14 +7,14 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
-from rl4co_like.envs import ImprovementEnvBase, RL4COEnvBase, get_env
+from rl4co_like.envs import ImprovementEnvBase, RL4COEnvBase
 from rl4co_like.envs.common.features import State
-from rl4co_like.envs.common.samplers import require_number
 from rl4co_like.envs.common.tours import invert
-from rl4co_like.errors import InputError, require_count, require_known
+from rl4co_like.errors import InputError, require_count, require_known, require_number
 from rl4co_like.kernels.reference import choose_from, normalize_logits
 from rl4co_like.models.nn.moves import OptionScorer, OptionsView, TourEncoder, TourView
 from rl4co_like.models.policies.base import Policy
+from rl4co_like.models.policies.checks import refuse_nan, require_reset_state
 from rl4co_like.models.policies.choosers import stack_steps
 
 
@@ -107,13 +107,8 @@ class ImprovementPolicy(Policy):
             require_known("decoding option", keyword, ("max_steps", "decode_type"))
         require_known("phase", phase, ("train", "val", "test"))
         require_known("decode_type", decode_type, ("sampling", "greedy"))
-        env = self.require_fit(
-            self.env if env is None else get_env(env, seed=0) if isinstance(env, str) else env
-        )
-        if td.batch_dims != 1 or len(td) == 0 or "rec_best" not in td:
-            raise InputError(
-                "a policy takes a reset state with one batch dimension: use env.reset(instances)"
-            )
+        env = self.require_fit(self._env_for(env))
+        require_reset_state(td, "rec_best")
         state = dict(td.items())
         if max_steps is not None:
             state |= env.extend(state, require_count("max_steps", max_steps))
@@ -157,10 +152,7 @@ class ImprovementPolicy(Policy):
 
         choices = env.choose_move(state, choose)
         log_probability = torch.stack(log_probabilities).sum(0)
-        if log_probability.isnan().any():
-            raise FloatingPointError(
-                "the policy's probabilities are NaN: check its weights and the instances"
-            )
+        refuse_nan(log_probability)
         return Move(tour, views, choices, log_probability)
 
     def score(self, move: Move) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from rl4co_like.envs import RL4COEnvBase
 from rl4co_like.errors import InputError, require_count
 from rl4co_like.kernels.tables import Tables
+from rl4co_like.models.nn.embeddings import centre
 from rl4co_like.models.nn.matrix import MixedScoreBlock
 from rl4co_like.models.nn.pointer import PointerTables
 from rl4co_like.models.nn.scorer import ScorerTables
@@ -66,7 +67,7 @@ class MatNetPolicy(PointerPolicy):
             )
 
     def encode(self, td: TensorDict) -> tuple[MatrixEncoding, Tensor]:
-        matrix = (self.features.matrix(td).to(next(self.parameters()).dtype) - 0.5) * 4
+        matrix = centre(self.features.matrix(td).to(next(self.parameters()).dtype))
         instances, row_count, column_count, _ = matrix.shape
         self._require_width(column_count)
         codes = torch.arange(column_count, device=matrix.device).expand(instances, -1)

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from rl4co_like.errors import InputError, require_count, require_known
+from rl4co_like.errors import InputError, require_count, require_known, require_number
 
 DECODE_TYPES = ("greedy", "sampling", "multistart_greedy", "multistart_sampling", "beam_search", "evaluate")
 
@@ -34,19 +33,17 @@ class DecodingOptions:
     store_all_logp: bool = False  # RL4CO needs it for the entropy, which is always at hand here.
 
     @classmethod
-    def from_keywords(cls, keywords: dict[str, Any]) -> "DecodingOptions":
+    def from_keywords(cls, keywords: dict[str, Any], defaults: dict[str, Any]) -> "DecodingOptions":
+        """A keyword that is None counts as not given."""
         for keyword in keywords:
             require_known("decoding option", keyword, (field.name for field in fields(cls)))
-        return cls(**keywords)
+        return cls(**defaults | {name: value for name, value in keywords.items() if value is not None})
 
     def __post_init__(self) -> None:
         require_known("decode_type", self.decode_type, DECODE_TYPES)
-        for name in ("temperature", "top_p", "tanh_clipping"):
-            if not isinstance(getattr(self, name), Real):
-                raise InputError(f"{name} must be a number, not {getattr(self, name)!r}")
-        if not 0 < self.temperature < math.inf:
-            raise InputError(f"temperature must be above 0, not {self.temperature}")
-        if not 0 <= self.top_p <= 1:
+        require_number("temperature", self.temperature, positive=True)
+        require_number("tanh_clipping", self.tanh_clipping)
+        if not 0 <= require_number("top_p", self.top_p) <= 1:
             raise InputError(f"top_p must be between 0 and 1, not {self.top_p}")
         for name in ("top_k", "num_starts", "num_samples"):
             require_count(name, getattr(self, name) or 0, minimum=0)

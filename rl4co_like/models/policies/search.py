@@ -13,10 +13,11 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rl4co_like.envs import RL4COEnvBase
-from rl4co_like.envs.common.samplers import require_number
-from rl4co_like.errors import InputError, require_count, require_known
+from rl4co_like.envs.common.transformed import plain_env
+from rl4co_like.errors import InputError, require_count, require_known, require_number
 from rl4co_like.models.policies.adaptation import Adaptation, AllWeights, InstanceWeights
-from rl4co_like.models.policies.augmentation import augment
+from rl4co_like.models.policies.augmentation import augment, augmentation_for
+from rl4co_like.models.policies.checks import require_instances
 from rl4co_like.models.policies.constructive import ConstructivePolicy
 from rl4co_like.models.policies.decoding import MOST_STEPS, decode
 from rl4co_like.models.policies.episodes import from_flat
@@ -91,8 +92,8 @@ def search(
     require_known("search method", method, METHODS)
     if not isinstance(policy, ConstructivePolicy):
         raise InputError(f"{method} needs a policy that builds solutions, not {type(policy).__name__}")
-    if instances.batch_dims != 1 or len(instances) == 0:
-        raise InputError(f"instances need one batch dimension, not {list(instances.batch_size)}")
+    require_instances(instances)
+    env = plain_env(env)
     budget = Budget(_DEFAULT_ROUNDS if rounds is None and time_limit is None else rounds, time_limit)
     if method in ("greedy", "multistart") and budget.rounds != 1 and not env.features.coordinate_keys:
         raise InputError(
@@ -122,6 +123,8 @@ def search(
                 progress((spent - shown) * len(td))
             if (shown := spent) >= 1:
                 break
+        if shown < 1 and progress is not None:  # The widest beam came before the budget's end.
+            progress((1 - shown) * len(td))
         assert best is not None
         with evaluating(policy):
             solutions.append(carry_out(policy, env, real, best[0]) if env.is_stochastic else best[0])
@@ -140,7 +143,7 @@ def _decoding_rounds(
     policy: ConstructivePolicy, env: RL4COEnvBase, td: TensorDict, method: str, count: int | None, copies: int
 ) -> Iterator[Round]:
     for index in itertools.count():
-        turns = copies > 8 or (index > 0 and method in ("greedy", "multistart"))
+        turns = index > 0 and method in ("greedy", "multistart")
         yield best_solutions(
             policy,
             env,
@@ -148,7 +151,7 @@ def _decoding_rounds(
             method,
             count=count,
             num_augment=max(2, copies) if turns else copies,
-            augment_fn="symmetric" if turns else "dihedral8",
+            augment_fn="symmetric" if turns else augmentation_for(copies),
         )
         if method == "beam" and count is not None and (count := 2 * count) > _WIDEST_BEAM:
             return
@@ -165,7 +168,7 @@ def _learning_rounds(
     make_optimizer: Callable[..., torch.optim.Optimizer],
 ) -> Iterator[Round]:
     samples = require_count("the samples of a round", count, minimum=2)
-    shown = augment(td, env, copies, "dihedral8" if copies <= 8 else "symmetric")
+    shown = augment(td, env, copies, augmentation_for(copies))
     start = Start.of(shown, env, policy.preprocessing_in(env), draw=False)
     adaptation: Adaptation
     if method == "active_search":
