@@ -4,17 +4,21 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 from rl4co_like.formats.text import Line, quote
-from rl4co_like.limits import MOST_TABLE_LINES
+from rl4co_like.limits import MOST_NODES, MOST_TABLE_LINES
 
 _DELIMITERS = (",", ";", "\t", "|")
 _MOST_TITLE_LINES = 100
 _LONGEST_HEADER = 10_000
+_MINUS_SIGN = "\u2212"
+# Most cells need no respelling, and are not copied.
+_PLAIN = re.compile(r"-?\d*(?:\.(?!\d{3}$)\d+)?")
 # 1,234 and 1.234 may each be one and a bit, or over a thousand.
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _DECIMAL = re.compile(r"[+-]?\d*([.,])\d+(?:[eE][+-]?\d+)?")
@@ -40,22 +44,22 @@ class Table:
 
     def plain_numbers(self, column: int, *, small: bool = False) -> list[Line]:
         """A column respelled with decimal points and no thousands marks. `small` numbers are below 1000."""
-        cells = [cell.part(cell.text.replace("\u2212", "-")) for cell in self.cells(column)]
+        cells = self.cells(column)
         marks = _decimal_marks(cell.text for cell in cells)
-        return [cell.part(self._respell(cell, marks, small)) for cell in cells]
+        return [cell if _PLAIN.fullmatch(cell.text) else self._respell(cell, marks, small) for cell in cells]
 
     @cached_property
     def _marks(self) -> set[str]:
         return _decimal_marks(cell.text for column in self.number_columns for cell in self.cells(column))
 
-    def _respell(self, cell: Line, marks: set[str], small: bool) -> str:
-        text = cell.text
+    def _respell(self, cell: Line, marks: set[str], small: bool) -> Line:
+        text = cell.text.replace(_MINUS_SIGN, "-")
         if match := _AMBIGUOUS.fullmatch(text):
-            mark = match[1]
-            return text.replace(mark, "." if small or self._is_decimal(cell, mark, marks) else "")
+            is_decimal = small or self._is_decimal(cell, match[1], marks)
+            return cell.part(text.replace(match[1], "." if is_decimal else ""))
         if match := _GROUPED.fullmatch(text):
-            return text.replace(match[1], "").replace(",", ".")
-        return text.replace(",", ".") if _DECIMAL.fullmatch(text) else text
+            return cell.part(text.replace(match[1], "").replace(",", "."))
+        return cell.part(text.replace(",", ".") if _DECIMAL.fullmatch(text) else text)
 
     def _is_decimal(self, cell: Line, mark: str, marks: set[str]) -> bool:
         """Go by the column's other numbers, then by the table's, then by the custom for the delimiter."""
@@ -73,7 +77,7 @@ class Table:
 def _decimal_marks(cells: Iterator[str]) -> set[str]:
     """The decimal marks that these numbers leave no doubt about."""
     marks = set()
-    for cell in cells:
+    for cell in {each.replace(_MINUS_SIGN, "-") for each in cells}:
         if _AMBIGUOUS.fullmatch(cell):
             continue
         if match := _GROUPED.fullmatch(cell):
@@ -99,10 +103,21 @@ def find_table(path: Path, text: str, is_header: Callable[[set[str]], bool]) -> 
             columns = [cell.strip() for cell in cells]
             if is_header(set(map(column_key, columns))):
                 header = Line(path, number, content.strip())
-                if text.count("\n") > MOST_TABLE_LINES:
-                    raise header.error(f"a table may have at most {MOST_TABLE_LINES:,} lines")
+                _require_few_rows(header, text, delimiter)
                 return Table(header, delimiter, columns, list(_rows(header, stream, delimiter, columns)))
     return None
+
+
+def _require_few_rows(header: Line, text: str, delimiter: str) -> None:
+    """Counting rows is many times faster than keeping them."""
+    lines = text.count("\n")
+    if lines > MOST_TABLE_LINES:
+        raise header.error(f"a table may have at most {MOST_TABLE_LINES:,} lines")
+    if lines > MOST_NODES:
+        below = islice(io.StringIO(text), header.number, None)
+        with suppress(csv.Error):  # Reading the rows will name its line.
+            if (rows := sum(map(any, csv.reader(below, delimiter=delimiter)))) > MOST_NODES:
+                raise header.error(f"{rows:,} rows are more than the limit of {MOST_NODES:,}")
 
 
 def _rows(

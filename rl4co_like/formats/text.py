@@ -58,6 +58,8 @@ class Line:
 
     def as_number(self, meaning: str, minimum: int | None = None) -> float:
         """The text as a finite number. `meaning` names it in an error."""
+        if not self.text:
+            raise self.error(f"{meaning} is missing")
         if not NUMBER.fullmatch(self.text):
             hint = "; write decimals with a point, and no other separators" if "," in self.text else ""
             raise self.error(f"{meaning} must be a finite number, not {quote(self.text)}{hint}")

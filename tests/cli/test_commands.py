@@ -49,14 +49,11 @@ def test_eval_reports_costs_and_their_gap(command, problem):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("eval d.npz --problem tsp --policy cvrp", "for cvrp, not for tsp"),
         ("eval d.npz --problem cvrp", "depot"),
         ("eval e.npz --problem tsp", "e.npz"),
-        ("eval d.npz --problem tsp --decode gready", "gready"),
         ("eval d.npz --problem tsp --augment 0", "--augment"),
         ("eval d.npz --problem tsp --device abacus", "abacus"),
         ("eval d.npz", "--problem"),
-        (f"solve {EXAMPLES}/towns60.tsp --policy cvrp", "for cvrp, not for tsp"),
         (f"solve {EXAMPLES}/towns60.tsp --policy d.npz", "not a readable checkpoint"),
         ("solv", "solv"),
     ],

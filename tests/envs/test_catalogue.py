@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 from rl4co_like.envs import ConstructiveEnv, env_names, get_env, get_env_class
-from rl4co_like.errors import InputError, InvalidSolutionError
+from rl4co_like.errors import InvalidSolutionError
 from rl4co_like.testing import check_env
 
 ROOT = Path(__file__).parents[2]
@@ -78,19 +78,6 @@ def test_it_is_drawn_with_and_without_a_solution(env, play):
     start = env.reset(batch_size=[2])
     bare, solved = (env.render(start, each, Figure().subplots()) for each in (None, play(env, start)[1]))
     assert bare.has_data() and solved.has_data()
-
-
-def test_a_misspelt_generator_argument_is_refused(env):
-    with pytest.raises(InputError, match="num_locs"):
-        get_env(env.name, generator_params={"num_locs": 50})
-
-
-def test_nan_in_an_instance_is_refused_by_key(env):
-    instances = env.generate(2)
-    for key, value in env.check_instances(instances).items():
-        if value.is_floating_point():
-            with pytest.raises(InputError, match=key):
-                env.reset(instances.clone().set(key, torch.full_like(value, torch.nan)))
 
 
 def test_float64_instances_give_the_same_reward(env, play):

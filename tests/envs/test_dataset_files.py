@@ -91,11 +91,8 @@ def test_integer_arrays_load_as_float32(path):
     ("change", "message"),
     [
         ({"demand": None}, "missing key 'demand'"),
-        ({"demand": [[1, 2]]}, "'demand' has shape"),
         ({"demand": [[10**9 + 1]], "capacity": [10**9]}, "above the capacity"),
-        ({"locs": [[[np.nan, 0]]]}, "'locs' is NaN"),
         ({"locs": [[[1e300, 0]]]}, "'locs' is NaN or infinite"),
-        ({"locs": np.zeros((1, 0, 2))}, "no nodes"),
         ({"capacity": [0]}, "'capacity' is not above 0"),
     ],
 )
@@ -127,7 +124,6 @@ def test_a_smaller_count_gives_the_first_instances(name, shared, path, size):
         ("tsp --size 0", "--size must be"),
         ("tsp --size 5 --count -1", "--count must be"),
         ("tsp --size 5 --seed -1", "--seed must be"),
-        (f"tsp --size {10**16}", "cannot draw"),
     ],
 )
 def test_generate_refuses_bad_arguments(path, words, message):

@@ -60,6 +60,10 @@ def test_spellings_give_the_same_instance(read, example):
         assert contents(read(respell(example.read_text("utf-8")))) == expected, name
 
 
+def test_a_name_is_the_same_however_its_accents_are_stored(read):
+    assert read("name,x,y\nCafe\u0301,0,0").labels == ("Caf\u00e9",)
+
+
 @every_example
 def test_check_reads_what_is_written(example, tmp_path, capsys):
     instance = read_instance(example)

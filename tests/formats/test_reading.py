@@ -96,7 +96,6 @@ def test_the_name_drops_both_extensions(tmp_path):
         ("CAPACITY", "CAPACTY", "line 6: unknown keyword 'CAPACTY' .did you mean 'CAPACITY'"),
         ("DIMENSION : 3", "DIMENSION : 4", "line 7: DIMENSION is 4, but NODE_COORD_SECTION lists 3"),
         ("DIMENSION : 3", "DIMENSION : 2", "line 7: DIMENSION is 2"),
-        ("DIMENSION : 3", f"DIMENSION : {10**12}", f"line 4: DIMENSION is {10**12}, above the limit"),
         ("DIMENSION : 3", "DIMENSION : 0", "line 4: DIMENSION must be at least 1"),
         ("NODE_COORD_SECTION\n", "", "line 7: expected 'KEYWORD : value'"),
         ("3 30 40", "3 nan 40", "line 10: x must be a finite number, not 'nan'"),

@@ -82,7 +82,7 @@ def test_unknown_columns_are_named_in_a_warning(read):
     ("text", "message"),
     [
         ("x,y\n", "line 1: there are no stops"),
-        ("x,y\n0,0\n1,\n", "line 3: y must be a finite number, not ''"),
+        ("x,y\n0,0\n1,\n", "line 3: y is missing"),
         ("x,y\n0,NaN\n", "line 2: y must be a finite number"),
         ("x,y\n0,5,1,5\n", "line 2: 4 values, but the header has 2 columns"),
         ('x,y,name\n0,0,"A\n1,1,B\n', "line 2: .* check the quotation marks"),

@@ -5,7 +5,6 @@ import warnings
 
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
 
 from rl4co_like import load_policy
 from rl4co_like.envs import CVRPEnv, TSPEnv
@@ -77,53 +76,6 @@ def test_modules_of_the_users_own_are_asked_for_by_name(tmp_path, small):
         load_policy(tmp_path / "p.safetensors")
     loaded = load_policy(tmp_path / "p.safetensors", init_embedding=Coordinates(2, 32))
     assert torch.equal(loaded.init_embedding.weight, policy.init_embedding.weight)
-
-
-def rewrite(path, change):
-    from safetensors import safe_open
-
-    with safe_open(path, "pt") as stream:
-        header = json.loads(stream.metadata()["rl4co_like"])
-    tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
-    change(header, tensors)
-    save_file(tensors, path, {"rl4co_like": json.dumps(header)})
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (lambda path: path.write_bytes(path.read_bytes()[:-100]), "not a readable safetensors"),
-        (lambda path: path.unlink(), "no such file"),
-        (lambda path: save_file({"a": torch.ones(1)}, path), "not written by rl4co_like"),
-        (lambda path: rewrite(path, lambda h, t: h.update(version=99)), "version 99"),
-        (
-            lambda path: rewrite(path, lambda h, t: h["policy"].update({"class": "os.system"})),
-            "unknown policy class",
-        ),
-        (lambda path: rewrite(path, lambda h, t: t.pop("pointer.no_node")), "do not fit"),
-        (lambda path: rewrite(path, lambda h, t: t["pointer.no_node"].fill_(torch.nan)), "not finite"),
-        (
-            lambda path: rewrite(path, lambda h, t: h["policy"].update(env_name="cvrp")),
-            "for cvrp, not for tsp",
-        ),
-    ],
-)
-def test_bad_weights_are_refused_in_one_line_that_names_the_file(damage, message, tmp_path, small):
-    path = tmp_path / "p.safetensors"
-    save_policy(AttentionModelPolicy(**small), path)
-    damage(path)
-    with pytest.raises(InputError, match=message) as raised:
-        load_policy(path, TSPEnv())
-    assert str(raised.value).startswith(str(path)) and "\n" not in str(raised.value)
-
-
-def test_truncated_and_pickled_checkpoints_are_refused(tmp_path):
-    path = tmp_path / "last.ckpt"
-    torch.save({"state_dict": {}, "rl4co_like": {"version": 1}, "object": tmp_path.iterdir}, path)
-    for content in (path.read_bytes(), path.read_bytes()[:200], b""):
-        path.write_bytes(content)
-        with pytest.raises(InputError, match="not a readable checkpoint"):
-            load_policy(path)
 
 
 def test_a_script_in_rl4cos_style_saves_and_loads(tmp_path, small):

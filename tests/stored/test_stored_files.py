@@ -1,4 +1,4 @@
-"""Every later release opens the files in `files/`, whole, and gets what was recorded when they were written."""
+"""Every later release opens the files in `files/`, whole, and gets what was recorded beside them."""
 
 import json
 import runpy

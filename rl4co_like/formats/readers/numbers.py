@@ -46,6 +46,9 @@ def read_number_file(lines: list[Line], request: Request) -> list[Instance]:
 
     if shop.header.width() == 3 and {row.width() for row in shop.rows} == {9}:
         raise shop.header.error("Li and Lim pickup-and-delivery (PDPTW) files are not supported")
+    if shop.header.width() in (2, 3) and not shop.rows:
+        jobs, machines = shop.sizes()
+        raise shop.header.error(f"no rows follow this header of {jobs} jobs and {machines} machines")
     if faults and shop.rows and (layout := _likeliest_layout(shop, request.problem)):
         raise InputError(f"{faults[layout]} (read as {_PROBLEM_OF_LAYOUT[layout]}; --problem names another)")
     raise shop.header.error(

@@ -4,12 +4,13 @@ import re
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
 from rl4co_like.formats.fields import Floats, format_number
 from rl4co_like.formats.metrics import LENGTHS
-from rl4co_like.formats.readers.request import Request, require_few_nodes
+from rl4co_like.formats.readers.request import Request
 from rl4co_like.formats.readers.stop_columns import find_columns
 from rl4co_like.formats.routing import RoutingInstance
 from rl4co_like.formats.tables import Table
@@ -25,7 +26,6 @@ def read_stops(table: Table, request: Request) -> RoutingInstance:
     rows = [line for line, _ in table.rows]
     if not rows:
         raise table.header.error("there are no stops below this header")
-    require_few_nodes(rows[-1], len(rows))
     timed = "earliest" in columns or "latest" in columns
     problem = "cvrptw" if timed else "cvrp" if "demand" in columns else "tsp"
     if "demand" not in columns and (request.capacity is not None or "capacity" in columns):
@@ -46,7 +46,7 @@ def read_stops(table: Table, request: Request) -> RoutingInstance:
         names = table.cells(columns["name"])
         if names[-1].letters() in ("total", "totals", "grandtotal", "sum"):
             raise names[-1].error(f"the row {quote(names[-1].text)} looks like a sum, not a stop; remove it")
-        fields["labels"] = tuple(" ".join(name.text.split()) for name in names)
+        fields["labels"] = tuple(normalize("NFC", " ".join(name.text.split())) for name in names)
         depots = [node for node, name in enumerate(names) if name.text.casefold() == "depot"]
         if len(depots) > 1 and problem != "tsp":
             raise names[depots[1]].error("this is a second depot; exactly one is supported")

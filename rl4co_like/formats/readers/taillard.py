@@ -52,7 +52,8 @@ def _read_block(name: str, block: list[Line], request: Request, entries_before: 
     headings = [line for line in body if not line.is_numbers()]
     problem = _PROBLEM_OF_HEADINGS.get(tuple(line.letters() for line in headings))
     if problem is None:
-        line = (headings or body)[-1]
+        known = {heading for layout in _PROBLEM_OF_HEADINGS for heading in layout}
+        line = next((line for line in headings if line.letters() not in known), (headings or body)[-1])
         raise line.error(
             "expected the heading 'processing times' (a flow shop), or 'Times' and then 'Machines' "
             f"(a job shop), among rows of numbers; found {quote(line.text)}"

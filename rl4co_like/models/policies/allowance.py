@@ -11,7 +11,7 @@ from rl4co_like.errors import InputError
 _FACTORIES = (torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn)
 _SPARE_NUMBERS = 2**24
 """For what a constructor makes and does not store, such as an env's sample state."""
-_NUMBERS_PER_TENSOR = 2**11
+_NUMBERS_PER_TENSOR = 2**13
 """What a tensor counts for at least, so that endless narrow layers are stopped too."""
 _NUMBERS_PER_INDEX = 64
 """A range numbers the rows of a table, which broadcasting then makes unseen."""

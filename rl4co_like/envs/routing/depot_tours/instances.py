@@ -8,6 +8,7 @@ from rl4co_like.envs.common.amounts import as_summable, require_amounts
 from rl4co_like.envs.common.features import State
 from rl4co_like.envs.common.tensors import as_coordinates
 from rl4co_like.envs.common.validation import refuse_where, require_coordinates
+from rl4co_like.limits import LARGEST_NUMBER
 
 
 def lists_depots(td: State) -> bool:
@@ -50,4 +51,5 @@ def require_customer_amounts(td: TensorDict, key: str) -> Tensor:
 def require_counts(amounts: Tensor, key: str, batch_dims: int) -> Tensor:
     """The amounts as int64, if they are whole and at least 1."""
     refuse_where((amounts < 1) | (amounts != amounts.round()), batch_dims, f"{key!r} is below 1 or not whole")
+    refuse_where(amounts > LARGEST_NUMBER, batch_dims, f"{key!r} is above {LARGEST_NUMBER:.0e}")
     return amounts.long()

@@ -1,0 +1,169 @@
+"""Processor time to read each format, at a usual size and at ten times as much content.
+
+Each figure is the least of `--repeats` readings.
+"""
+
+import argparse
+import gc
+import gzip
+import math
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+
+from rl4co_like import formats, load_policy
+from rl4co_like.envs import CVRPEnv, TSPEnv
+from rl4co_like.episodes import EpisodeStore
+from rl4co_like.models import AttentionModelPolicy
+from rl4co_like.models.policies import weights
+
+Reader = Callable[[], Any]
+RANDOM = np.random.default_rng(0)
+SOLOMON = (
+    "a\nVEHICLE\nNUMBER CAPACITY\n9999 9999\nCUSTOMER\nCUST NO. XCOORD. YCOORD. DEMAND READY TIME DUE DATE"
+)
+
+
+def rows(table: Iterable[Iterable[Any]], separator: str = " ") -> str:
+    return "".join(separator.join(map(str, row)) + "\n" for row in table)
+
+
+def numbers(*shape: int) -> list[Any]:
+    return RANDOM.integers(1, 100, shape).tolist()
+
+
+def text_file(make: Callable[[int], str], packed: bool = False, **options: Any) -> Callable[..., Reader]:
+    def write(path: Path, size: int) -> Reader:
+        content = make(size).encode()
+        path.write_bytes(gzip.compress(content, 1) if packed else content)
+        return partial(formats.read_instances, path, **options)
+
+    return write
+
+
+def coordinates(nodes: int) -> str:
+    head = f"DIMENSION : {nodes}\nEDGE_WEIGHT_TYPE : EUC_2D\nNODE_COORD_SECTION\n"
+    return head + rows((node, *point) for node, point in enumerate(numbers(nodes, 2), start=1))
+
+
+def matrix(entries: int) -> str:
+    nodes = math.isqrt(entries)
+    head = (
+        f"TYPE : ATSP\nDIMENSION : {nodes}\nEDGE_WEIGHT_TYPE : EXPLICIT\nEDGE_WEIGHT_FORMAT : FULL_MATRIX\n"
+    )
+    return f"{head}EDGE_WEIGHT_SECTION\n{rows(numbers(nodes, nodes))}"
+
+
+def solomon(nodes: int) -> str:
+    table = ((node, *point, min(node, 1), 0, 999, 0) for node, point in enumerate(numbers(nodes, 2)))
+    return f"{SOLOMON} SERVICE TIME\n{rows(table)}"
+
+
+def stops(nodes: int) -> str:
+    return "name,x,y\n" + rows(
+        ((f"Stop {node}", *point) for node, point in enumerate(numbers(nodes, 2))), ","
+    )
+
+
+def job_shop(jobs: int) -> str:
+    return f"{jobs} 20\n" + rows(np.c_[RANDOM.permutation(20), times].ravel() for times in numbers(jobs, 20))
+
+
+def flexible_shop(jobs: int) -> str:
+    table = ([20, *(f"2 1 {first} 7 {second}" for first, second in job)] for job in numbers(jobs, 20, 2))
+    return f"{jobs} 20 2\n{rows(table)}"
+
+
+def flow_shops(count: int) -> str:
+    return "".join(
+        f"number of jobs\n500 20\nprocessing times\n{rows(numbers(20, 500))}" for _ in range(count)
+    )
+
+
+def tour(path: Path, nodes: int) -> Reader:
+    instance = formats.RoutingInstance("a", "tsp", np.zeros((nodes, 2)))
+    formats.write_solution(path, instance, RANDOM.permutation(nodes).tolist(), 0)
+    return partial(formats.read_solution, path, instance)
+
+
+def best_known(path: Path, count: int) -> Reader:
+    path.write_text("name,best_known\n" + rows(((f"a{row}", row) for row in range(count)), ","))
+    return partial(formats.BestKnown, path)
+
+
+def dataset(path: Path, count: int) -> Reader:
+    CVRPEnv.save_data(CVRPEnv(generator_params={"num_loc": 100}).generate(count, seed=0), path)
+    return partial(CVRPEnv.load_data, path)
+
+
+def policy_file(path: Path, layers: int) -> Reader:
+    path = path.with_suffix(".safetensors")
+    weights.save_policy(AttentionModelPolicy(num_encoder_layers=layers), path)
+    return partial(load_policy, path)
+
+
+def checkpoint(path: Path, layers: int) -> Reader:
+    policy = AttentionModelPolicy(num_encoder_layers=layers)
+    header = {"version": weights.FORMAT_VERSION, "policy": weights.describe_policy(policy)}
+    torch.save({"state_dict": policy.state_dict(prefix="policy."), weights.HEADER_KEY: header}, path)
+    return partial(load_policy, path)
+
+
+def episodes(path: Path, count: int) -> Reader:
+    env = TSPEnv(generator_params={"num_loc": 50}, seed=0)
+    store = EpisodeStore(env, 50 * count)
+    store.add(env.generate(count), torch.rand(count, 50).argsort())
+    store.save(path)
+    return partial(EpisodeStore.load, path, env)
+
+
+CASES: list[tuple[str, int, str, Callable[[Path, int], Reader]]] = [
+    ("TSPLIB coordinates", 10_000, "nodes", text_file(coordinates)),
+    ("The same, gzipped", 10_000, "nodes", text_file(coordinates, packed=True)),
+    ("TSPLIB matrix", 100_000, "weights", text_file(matrix)),
+    ("Solomon", 1_000, "nodes", text_file(solomon)),
+    ("CSV of stops", 5_000, "stops", text_file(stops)),
+    ("Job shop", 100, "jobs on 20 machines", text_file(job_shop)),
+    ("Flexible job shop", 100, "jobs on 20 machines", text_file(flexible_shop)),
+    ("Taillard's flow shops", 10, "of 500 by 20", text_file(flow_shops)),
+    ("Tardiness", 125, "of 100 jobs", text_file(lambda count: rows(numbers(15 * count, 20)), jobs=100)),
+    ("Tour", 10_000, "nodes", tour),
+    ("Best known values", 1_000, "rows", best_known),
+    ("Dataset", 10_000, "of CVRP100", dataset),
+    ("Weights", 6, "layers", policy_file),
+    ("Checkpoint", 6, "layers", checkpoint),
+    ("Episodes", 1_000, "of TSP50", episodes),
+]
+
+
+def seconds(read: Reader) -> float:
+    started = time.process_time()
+    read()
+    return time.process_time() - started
+
+
+def main() -> None:
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--repeats", type=int, default=3, help="(default: %(default)s)")
+    repeats = arguments.parse_args().repeats
+    torch.set_num_threads(1)
+    # One pass of the collector over torch's modules takes longer than reading most of these files.
+    gc.freeze()
+    print("| Format | Usual size | Seconds | At ten times that | Ratio |\n|---|---|---|---|---|")
+    with TemporaryDirectory() as folder:
+        for name, size, unit, write in CASES:
+            readers = (write(Path(folder, "file"), each) for each in (size, 10 * size))
+            usual, large = (min(seconds(read) for _ in range(repeats)) for read in readers)
+            print(
+                f"| {name} | {size:,} {unit} | {usual:.3f} | {large:.2f} | {large / usual:.0f} |", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()
