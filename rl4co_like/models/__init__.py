@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from rl4co_like.models.nn.critic import CriticNetwork
 from rl4co_like.models.nn.hierarchical import HierarchicalCategorical
 from rl4co_like.models.policies.attention_model import AttentionModelPolicy
-from rl4co_like.models.policies.colony import DeepACOPolicy
 from rl4co_like.models.policies.constructive import ConstructivePolicy
-from rl4co_like.models.policies.dispatching import L2DPolicy
+from rl4co_like.models.policies.deepaco import DeepACOPolicy
 from rl4co_like.models.policies.edge_attention import EdgeAttentionPolicy
 from rl4co_like.models.policies.heatmap import NARGNNPolicy
 from rl4co_like.models.policies.hierarchical import HierarchicalPolicy
 from rl4co_like.models.policies.improvement import ImprovementPolicy
+from rl4co_like.models.policies.l2d import L2DPolicy
 from rl4co_like.models.policies.matnet import MatNetPolicy
 from rl4co_like.models.policies.polynet import PolyNetPolicy
 from rl4co_like.models.policies.symnco import SymNCOPolicy

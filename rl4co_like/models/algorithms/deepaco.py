@@ -10,7 +10,7 @@ from rl4co_like.envs import RL4COEnvBase
 from rl4co_like.envs.common.objects import repeat_rows
 from rl4co_like.errors import InputError
 from rl4co_like.models.algorithms.module import RL4COLitModule
-from rl4co_like.models.policies.colony import DeepACOPolicy, require_local_search
+from rl4co_like.models.policies.deepaco import DeepACOPolicy, require_local_search
 from rl4co_like.models.policies.episodes import from_flat, to_flat
 
 

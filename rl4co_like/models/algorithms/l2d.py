@@ -1,7 +1,7 @@
 """Learning to dispatch (Zhang et al., 2020), in RL4CO's form."""
 
 from rl4co_like.models.algorithms.reinforce import REINFORCE
-from rl4co_like.models.policies.dispatching import L2DPolicy
+from rl4co_like.models.policies.l2d import L2DPolicy
 
 
 class L2DModel(REINFORCE):
