@@ -25,7 +25,7 @@ class MetricsFile(CSVLogger):
         self._columns: list[str] = []
 
     @rank_zero_only
-    def log_metrics(self, metrics: Row, step: int | None = None) -> None:  # type: ignore[override]
+    def log_metrics(self, metrics: Row, step: int | None = None) -> None:
         row = {key: value.item() if isinstance(value, Tensor) else value for key, value in metrics.items()}
         row["step"] = self.row_count if step is None else step
         if row.keys() <= set(self._columns) and self.path.is_file():

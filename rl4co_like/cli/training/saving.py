@@ -59,7 +59,9 @@ class RunFiles(Checkpoint):
         is_due = batch_idx == 0 or time.monotonic() - self._saved_at >= self.seconds
         self._save_or_stop(trainer, module, is_due and module.progress.steps > max(0, self._saved_steps))
 
-    def on_validation_batch_start(self, trainer: Trainer, module: Any, *arguments: Any, **more: Any) -> None:
+    def on_validation_batch_start(
+        self, trainer: Trainer, module: Any, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
         # Ranks may have different numbers of these batches, and so cannot agree on anything here.
         if self.has_started and not self._has_ended and trainer.world_size == 1:
             self._save_or_stop(trainer, module, is_due=False)
