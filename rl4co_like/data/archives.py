@@ -27,13 +27,14 @@ _LONGEST_CAUSE = 300
 @contextmanager
 def naming_faults(path: PathLike, damaged: str, *more_kinds: type[Exception]) -> Iterator[None]:
     """Report what goes wrong in the block as one line that begins with `path`. `damaged` words the rest."""
+    kinds: tuple[type[Exception], ...] = (OSError, *_DAMAGE, *more_kinds)
     try:
         yield
     except InputError as error:
         raise InputError(f"{path}: {' '.join(str(error).splitlines())}") from error
     except FileNotFoundError as error:
         raise MissingFileError(f"{path}: no such file") from error
-    except (OSError, *_DAMAGE, *more_kinds) as error:
+    except kinds as error:
         # A damaged offset makes the system refuse a seek.
         if isinstance(error, OSError) and error.errno != errno.EINVAL:
             raise InputError(f"{path}: cannot read: {error.strerror or error}") from error
