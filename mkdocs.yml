@@ -77,6 +77,7 @@ nav:
       - Sym-NCO: methods/symnco.md
       - PolyNet: methods/polynet.md
       - Self-labeling: methods/self-labeling.md
+      - Imitating a solver: methods/imitation.md
       - MatNet: methods/matnet.md
       - Learning to dispatch: methods/l2d.md
       - DeepACO: methods/deepaco.md
@@ -86,6 +87,8 @@ nav:
       - Classical searches: solvers.md
       - Performance: performance.md
       - Architecture: architecture.md
+      - Compatibility: compatibility.md
+      - Contributing: repository/CONTRIBUTING.md
   - API:
       - Overview: reference/index.md
       - Envs: reference/envs.md

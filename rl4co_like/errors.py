@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
 
+__all__ = ["InputError", "InvalidSolutionError", "MissingFileError"]
+
 
 class InputError(ValueError):
     """A bad file or argument. The message is one line that names it and the cause."""

@@ -19,6 +19,8 @@ from rl4co_like.envs.common.stream import RandomStream
 from rl4co_like.envs.common.transformed import plain_env
 from rl4co_like.errors import InputError, require_known
 
+__all__ = ["GymEnv", "register"]
+
 try:
     import gymnasium
     from gymnasium import spaces

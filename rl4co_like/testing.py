@@ -23,6 +23,8 @@ from rl4co_like.envs.common.objects import flatten_objects, object_keys
 from rl4co_like.envs.common.stream import RandomStream
 from rl4co_like.errors import require_count
 
+__all__ = ["EnvCheckError", "check_env"]
+
 _STARTS = 3
 
 

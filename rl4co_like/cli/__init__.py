@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 from typing import NoReturn
 
 from rl4co_like import __version__
@@ -26,14 +27,19 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{PROGRAM}: error: {message} (see {self.prog} --help)\n")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status."""
+def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog=PROGRAM, description="Reinforcement learning for combinatorial optimization.")
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    modules = {name: import_module(f"{__name__}.{module}") for name, module in _COMMANDS.items()}
-    for name, module in modules.items():
+    for name in _COMMANDS:
+        module = _module_of(name)
         module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    parser = build_parser()
     arguments, rest = parser.parse_known_args(argv)
     # Hydra's overrides may stand on both sides of a flag, which argparse cannot express.
     if rest and (arguments.command != "train" or any(word.startswith("-") for word in rest)):
@@ -41,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if rest:
         arguments.overrides += rest
     try:
-        return modules[arguments.command].run(arguments)
+        return _module_of(arguments.command).run(arguments)
     except InputError as error:
         return _fail(error, 2)
     except (InvalidSolutionError, FloatingPointError) as error:
@@ -52,6 +58,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+
+
+def _module_of(command: str) -> ModuleType:
+    return import_module(f"{__name__}.{_COMMANDS[command]}")
 
 
 def _fail(error: Exception, status: int) -> int:

@@ -10,6 +10,8 @@ from rl4co_like.solvers.graph import build_graph
 from rl4co_like.solvers.route_search import build_fleet, descend, read_routes
 from rl4co_like.solvers.routing_problem import RoutingProblem
 
+__all__ = ["improve_routes"]
+
 NUM_NEIGHBOURS = 24
 
 

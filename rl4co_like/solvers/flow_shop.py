@@ -10,6 +10,8 @@ from rl4co_like.solvers.compiled import entry_point
 from rl4co_like.solvers.deadline import Deadline
 from rl4co_like.solvers.order_search import improve_order, search_order
 
+__all__ = ["improve_flow_shop", "search_flow_shop"]
+
 JOBS_REMOVED = 4
 TEMPERATURE = 0.04  # in mean durations
 

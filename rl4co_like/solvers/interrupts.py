@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
 
+__all__ = ["propagate_interrupts"]
+
 _in_batch = ContextVar("in_batch", default=False)
 
 

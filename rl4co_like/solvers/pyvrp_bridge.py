@@ -15,6 +15,8 @@ from rl4co_like.solvers.parallel import run_workers
 from rl4co_like.solvers.route_starts import first_routes
 from rl4co_like.solvers.routing_problem import RoutingProblem
 
+__all__ = ["descend_routes", "search_routes"]
+
 LARGEST_REPAIR = 2000  # mending a start takes matrices of all nodes
 MODEST_SHARE = 0.8  # of an orienteer's time; see `MODEST_PRIZE`
 

@@ -12,6 +12,8 @@ from rl4co_like.solvers.arrays import Floats, Integers, Routes
 from rl4co_like.solvers.checks import check_amounts, check_loads, require_each_once, whole_numbers
 from rl4co_like.solvers.distances import check_distances
 
+__all__ = ["RoutingProblem"]
+
 SLACK = 1 + 1e-12  # 0.1 + 0.2 meets a limit of 0.3
 
 

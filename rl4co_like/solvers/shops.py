@@ -23,6 +23,8 @@ from rl4co_like.solvers.shop_problem import (
 )
 from rl4co_like.solvers.shop_search import BEST, STEPS, STEPS_AT_BEST, Tabu, best_plan, build_tabu, take_steps
 
+__all__ = ["improve_schedule", "search_schedule"]
+
 METHODS = ("both", "tabu", "cp-sat")
 STALLED_STEPS_PER_OPERATION = 2000  # after so many steps without a new best, CP-SAT takes over
 OPERATIONS_PER_SLICE = 100_000  # Python sees the clock and Ctrl-C only between compiled calls

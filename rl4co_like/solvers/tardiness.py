@@ -10,6 +10,8 @@ from rl4co_like.solvers.compiled import entry_point, inlined
 from rl4co_like.solvers.deadline import Deadline
 from rl4co_like.solvers.order_search import improve_order, search_order
 
+__all__ = ["improve_tardiness", "search_tardiness"]
+
 RANDOM_SWAPS = 4
 SWAP_REACH = 100  # a swap takes as long to judge as it is wide
 TEMPERATURE = 0.2  # in mean durations times mean weights

@@ -31,6 +31,8 @@ from rl4co_like.solvers.tour_starts import (
     with_fixed_edges,
 )
 
+__all__ = ["improve_tour", "search_tour"]
+
 # A lone descent can afford a wider look than one that repairs a kick.
 DESCENT_NEIGHBOURS = 16
 SEARCH_NEIGHBOURS = 8

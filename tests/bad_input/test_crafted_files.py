@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 from rl4co_like import load_policy
 from rl4co_like.envs import CVRPEnv, TSPEnv
 from rl4co_like.episodes import EpisodeStore
-from rl4co_like.models import POMO, AttentionModelPolicy, PolyNetPolicy
+from rl4co_like.models import A2C, POMO, AttentionModelPolicy, PolyNetPolicy
 from rl4co_like.models.policies.weights import save_policy
 
 EXAMPLE = Path(__file__).parents[2] / "data/examples/towns60.tsp"
@@ -179,6 +179,18 @@ def test_strategies_are_bounded_too(refused):
     assert load_policy("good.safetensors").k == 4
     rewrite_weights("good.safetensors", lambda header, _: header["policy"]["arguments"].update(k=10**7))
     refused("far larger network", *policy_ways("bad.safetensors"))
+
+
+def test_a_critic_is_bounded_too(checkpoint, refused):
+    checkpoint["rl4co_like"]["arguments"] = {"critic_kwargs": {"hidden_dim": 10**8}}
+    torch.save(checkpoint, "bad.ckpt")
+    refused("bad.ckpt: .*far larger network", lambda: A2C.load_from_checkpoint("bad.ckpt"))
+
+
+def test_a_checkpoint_that_lacks_a_part_of_its_header(checkpoint, refused):
+    del checkpoint["rl4co_like"]["objects"]
+    torch.save(checkpoint, "bad.ckpt")
+    refused("bad.ckpt: .*no 'objects'", lambda: POMO.load_from_checkpoint("bad.ckpt"))
 
 
 def test_large_networks_and_envs_within_the_limits_load():

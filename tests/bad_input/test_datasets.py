@@ -77,6 +77,7 @@ def not_finite(env, arrays):
         if key in COORDINATES:
             for infinity in (np.inf, -np.inf):
                 yield with_last(arrays, key, infinity), f"'{key}' is NaN or infinite in instance 1"
+            yield with_last(arrays, key, 1e30), rf"'{key}' is beyond 1e\+15 in instance 1"
 
 
 def count_beyond_int64(env, arrays):

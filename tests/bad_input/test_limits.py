@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from rl4co_like import limits, load_policy
-from rl4co_like.data import write_npz
+from rl4co_like.data.npz import write_npz
 from rl4co_like.envs import JSSPEnv, TSPEnv, get_env
 from rl4co_like.envs.common.sizes import estimate_instance_bytes
 from rl4co_like.episodes import EpisodeStore

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from rl4co_like.data import read_npz, write_npz
+from rl4co_like.data.npz import read_npz, write_npz
 from rl4co_like.errors import InputError, MissingFileError
 
 ENTRIES = {"a": torch.arange(60.0).reshape(2, 30), "file": torch.tensor([True, False]), "c": torch.arange(2)}

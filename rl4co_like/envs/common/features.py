@@ -7,6 +7,8 @@ from torch import Tensor
 
 from rl4co_like.errors import InputError
 
+__all__ = ["Features"]
+
 State = Mapping[str, Tensor]
 
 NO_NODE = -1

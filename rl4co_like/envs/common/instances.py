@@ -10,7 +10,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rl4co_like.data import read_npz, write_npz
+from rl4co_like.data.npz import read_npz, write_npz
 from rl4co_like.envs.common.dataset_files import PHASES, FileArgument, is_available, name_files
 from rl4co_like.envs.common.specs import SIGNALS, TRANSIENT
 from rl4co_like.envs.common.stream import RandomStream
@@ -18,6 +18,8 @@ from rl4co_like.envs.common.tensors import BatchSize, as_batch_size
 from rl4co_like.envs.common.views import restore
 from rl4co_like.errors import InputError, require_known
 from rl4co_like.files import PathLike
+
+__all__ = ["InstanceSource"]
 
 
 class InstanceSource:

@@ -9,6 +9,8 @@ from tensordict import NonTensorData, NonTensorStack, TensorDict, TensorDictBase
 from tensordict.utils import is_non_tensor
 from torch import Tensor
 
+__all__ = ["per_row", "row_objects"]
+
 
 def per_row(objects: Iterable[Any]) -> NonTensorStack:
     """An entry `[B]` that holds the objects as they are. A plain list of lists would become tensors."""

@@ -17,6 +17,8 @@ from rl4co_like.errors import InputError, require_known
 if TYPE_CHECKING:
     from rl4co_like.envs.common.base import RL4COEnvBase
 
+__all__ = ["NormalizeCoordinates", "RandomSymmetry", "StateTransform", "register_transform"]
+
 _CLASSES: dict[str, type[Transform]] = {"observation_norm": ObservationNorm, "clip": ClipTransform}
 _BUFFERS = "_buffers"
 """A recipe's key for the buffers that have been fitted."""

@@ -9,6 +9,9 @@ from torch import Tensor
 from rl4co_like.envs.common.features import State
 from rl4co_like.envs.common.tensors import as_coordinates, first_true, name_instance
 from rl4co_like.errors import InputError, InvalidSolutionError
+from rl4co_like.limits import LARGEST_NUMBER
+
+__all__ = ["reject_where", "require_actions", "require_coordinates", "require_one_visit_each"]
 
 
 def require_entry(instances: State, key: str, batch: Sequence[int], shape: Sequence[int | str]) -> Tensor:
@@ -26,6 +29,8 @@ def require_entry(instances: State, key: str, batch: Sequence[int], shape: Seque
         raise InputError(
             f"{key!r} has shape {list(value.shape)}: no {'instances' if 0 in batch else 'nodes'}"
         )
+    if value.dtype in (torch.uint16, torch.uint32, torch.uint64):
+        value = value.long()  # torch cannot compare or add these.
     # A finite sum clears all numbers at once, many times faster than looking at each.
     if value.is_floating_point() and not math.isfinite(value.sum().item()):
         refuse_where(~value.isfinite(), len(batch), f"{key!r} is NaN or infinite")
@@ -43,7 +48,11 @@ def require_coordinates(
     instances: State, key: str, batch: Sequence[int], shape: Sequence[int | str]
 ) -> Tensor:
     """As `require_entry`, in the dtype of `as_coordinates`."""
-    return as_coordinates(require_entry(instances, key, batch, shape))
+    points = as_coordinates(require_entry(instances, key, batch, shape))
+    # The squares of much larger ones overflow float32.
+    if points.abs().amax() > LARGEST_NUMBER:
+        refuse_where(points.abs() > LARGEST_NUMBER, len(batch), f"{key!r} is beyond {LARGEST_NUMBER:.0e}")
+    return points
 
 
 def refuse_where(faulty: Tensor, batch_dims: int, cause: str) -> None:

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from rl4co_like.envs.common.tensors import WHOLE_IN_FLOAT32, unexpand
 
+__all__ = ["distances_from", "length_through"]
+
 
 def length_through(locs: Tensor, *stops: Tensor) -> Tensor:
     """The length `[*B, 1]` of the path through a few `stops`, each `[*B, 1]`, of `locs`, `[*B, N, 2]`."""

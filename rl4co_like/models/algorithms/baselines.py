@@ -18,6 +18,8 @@ from rl4co_like.models.algorithms.ranks import gather, mean_over_ranks, own_shar
 from rl4co_like.models.nn.critic import CriticNetwork
 from rl4co_like.models.policies.evaluation import best_solutions, evaluating
 
+__all__ = ["Baseline"]
+
 
 class Baseline(nn.Module):
     """No baseline, and the base of the others. All state is in buffers, so that checkpoints hold it."""

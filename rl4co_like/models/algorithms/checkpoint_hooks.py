@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ import torch
 from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor, distributed, nn
 
+from rl4co_like.data.archives import naming_faults
 from rl4co_like.envs import RL4COEnvBase, get_env
 from rl4co_like.envs.common import recipes
 from rl4co_like.errors import InputError
@@ -19,6 +21,7 @@ from rl4co_like.models.algorithms.data_hooks import DataHooks
 from rl4co_like.models.algorithms.loss_watch import LossWatch
 from rl4co_like.models.algorithms.progress import Progress
 from rl4co_like.models.policies import weights
+from rl4co_like.models.policies.allowance import Allowance, count_numbers
 from rl4co_like.models.policies.base import Policy
 
 
@@ -113,32 +116,37 @@ class CheckpointHooks(DataHooks):
         No value of `weights_only` makes it unpickle objects.
         """
         checkpoint = weights.read_checkpoint(checkpoint_path)
-        header = checkpoint[weights.HEADER_KEY]
-        objects = header["objects"] + ["policy"] * (header["policy"] is None)
-        if missing := [name for name in objects if name not in kwargs]:
-            raise InputError(
-                f"{checkpoint_path}: the model was built with objects: pass {', '.join(missing)} again"
-            )
-        env, policy = kwargs.pop("env", None), kwargs.pop("policy", None)
-        if env is None:
-            env = get_env(**header["env"])
-            if header["instance_digest"] not in (None, _digest_instances(env)):
-                message = (
-                    "the env was built with objects, and without them it draws other instances: pass env"
-                )
-                warnings.warn(f"{checkpoint_path}: {message}", stacklevel=2)
-        if policy is None:
-            own = {name: kwargs.pop(name) for name in header["policy"]["objects"] if name in kwargs}
-            policy = weights.build_policy(header["policy"], env, **own)
-        module = cls(env, policy, **header["arguments"] | kwargs)
-        # The policy is the checkpoint's own, or else the caller's choice.
-        module.require_same_problem(header | {"policy": None}, is_resumed=False)
-        module.on_load_checkpoint(checkpoint)
+        with naming_faults(checkpoint_path, "the model cannot be rebuilt from it"):
+            module = cls._rebuild(checkpoint_path, checkpoint, kwargs)
+            module.on_load_checkpoint(checkpoint)
         tensors = checkpoint["state_dict"]
         if not load_baseline:
             tensors = {name: value for name, value in tensors.items() if not name.startswith("baseline.")}
         module.load_state_dict(tensors, strict=strict and load_baseline)
         return module if map_location is None else module.to(map_location)
+
+    @classmethod
+    def _rebuild(cls, path: PathLike, checkpoint: dict[str, Any], given: dict[str, Any]) -> Self:
+        """The module with new weights, from the checkpoint's recipes and the caller's arguments."""
+        header = checkpoint[weights.HEADER_KEY]
+        objects = header["objects"] + ["policy"] * (header["policy"] is None)
+        if missing := [name for name in objects if name not in given]:
+            raise InputError(f"the model was built with objects: pass {', '.join(missing)} again")
+        env, policy = given.pop("env", None), given.pop("policy", None)
+        if env is None:
+            env = get_env(**header["env"])
+            if header["instance_digest"] not in (None, _digest_instances(env)):
+                message = "the env was built with objects, and without them it draws other instances"
+                warnings.warn(f"{path}: {message}: pass env", stacklevel=3)
+        if policy is None:
+            own = {name: given.pop(name) for name in header["policy"]["objects"] if name in given}
+            policy = weights.build_policy(header["policy"], env, **own)
+        # The file's own arguments may not ask for more weights than it holds, as those of a critic could.
+        with nullcontext() if given else Allowance(count_numbers(checkpoint["state_dict"].values())):
+            module = cls(env, policy, **header["arguments"] | given)
+        # The policy is the checkpoint's own, or else the caller's choice.
+        module.require_same_problem(header | {"policy": None}, is_resumed=False)
+        return module
 
     def _describe_policy(self) -> dict[str, Any] | None:
         return weights.describe_policy(self.policy, self.env) if isinstance(self.policy, Policy) else None

@@ -7,8 +7,7 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from rl4co_like.envs import ImprovementEnvBase, RL4COEnvBase
-from rl4co_like.envs.common.samplers import require_number
-from rl4co_like.errors import InputError, require_count
+from rl4co_like.errors import InputError, require_count, require_number
 from rl4co_like.models.algorithms.module import RL4COLitModule
 from rl4co_like.models.nn.moves import MoveCritic, OptionsView, TourView
 from rl4co_like.models.policies.improvement import ImprovementPolicy, Move, join_moves

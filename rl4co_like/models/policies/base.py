@@ -15,6 +15,8 @@ from rl4co_like.envs.common.transformed import plain_env
 from rl4co_like.errors import InputError, require_known
 from rl4co_like.models.policies.preprocessed import Start
 
+__all__ = ["Policy"]
+
 
 class Policy(nn.Module):
     """`policy(td, env, phase)` solves a reset state, and returns at least its `reward` and `actions`.

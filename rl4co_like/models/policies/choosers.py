@@ -15,6 +15,8 @@ from rl4co_like.models.nn.scorer import Observation
 from rl4co_like.models.policies.episodes import Episodes
 from rl4co_like.models.policies.options import DecodingOptions
 
+__all__ = ["Chooser", "ObservingChooser", "TorchChooser"]
+
 
 class Chooser(ABC):
     """Serves one batch of episodes, from their first free step to their end."""

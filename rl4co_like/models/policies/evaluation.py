@@ -17,6 +17,8 @@ from rl4co_like.models.policies.base import Policy
 from rl4co_like.models.policies.checks import require_instances
 from rl4co_like.models.policies.constructive import ConstructivePolicy
 
+__all__ = ["best_solutions", "evaluate_policy"]
+
 DECODINGS = ("greedy", "sampling", "multistart", "beam")
 MEMORY_BUDGET = 2**29
 """Bytes. More is no faster on a CPU."""

@@ -24,6 +24,8 @@ from rl4co_like.models.policies.constructive import ConstructivePolicy
 from rl4co_like.models.policies.episodes import Episodes
 from rl4co_like.models.policies.options import DecodingOptions
 
+__all__ = ["PointerPolicy"]
+
 
 class PointerPolicy(ConstructivePolicy):
     """A subclass writes `encode` and `make_tables`. `fused=False` keeps everything in plain torch.

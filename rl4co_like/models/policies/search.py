@@ -30,6 +30,8 @@ from rl4co_like.models.policies.evaluation import (
 )
 from rl4co_like.models.policies.preprocessed import Start
 
+__all__ = ["search"]
+
 LEARNING_RATES = {"active_search": 2.6e-4, "eas_emb": 0.05, "eas_lay": 0.005, "eas": 0.005}
 """The methods that learn while they search, with Adam's default step for each."""
 METHODS = (*DECODINGS, *LEARNING_RATES)

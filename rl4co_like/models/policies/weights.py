@@ -23,6 +23,8 @@ from rl4co_like.models.policies.allowance import Allowance, count_numbers
 from rl4co_like.models.policies.base import Policy
 from rl4co_like.pretrained import shipped_weights
 
+__all__ = ["save_policy"]
+
 FORMAT_VERSION = 1
 """Of the header that both kinds of file carry under `HEADER_KEY`."""
 HEADER_KEY = "rl4co_like"

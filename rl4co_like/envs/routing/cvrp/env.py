@@ -8,9 +8,7 @@ from rl4co_like.envs.common.solving import Bridge, Instance
 from rl4co_like.envs.common.standard_sets import draw_standard
 from rl4co_like.envs.routing.bridges import CapacityBridge
 from rl4co_like.envs.routing.cvrp.generator import CVRPGenerator, standard_capacity
-from rl4co_like.envs.routing.cvrp.rules import CapacitatedEnv, CVRPFeatures
-
-__all__ = ["CVRPEnv", "CVRPFeatures"]
+from rl4co_like.envs.routing.cvrp.rules import CapacitatedEnv
 
 
 class CVRPEnv(CapacitatedEnv):
