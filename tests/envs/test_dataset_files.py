@@ -92,7 +92,7 @@ def test_integer_arrays_load_as_float32(path):
     [
         ({"demand": None}, "missing key 'demand'"),
         ({"demand": [[10**9 + 1]], "capacity": [10**9]}, "above the capacity"),
-        ({"locs": [[[1e300, 0]]]}, "'locs' is NaN or infinite"),
+        ({"locs": [[[1e300, 0]]]}, "'locs' is beyond 1e"),
         ({"capacity": [0]}, "'capacity' is not above 0"),
     ],
 )

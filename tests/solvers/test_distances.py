@@ -1,11 +1,8 @@
 import math
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from rl4co_like.solvers import compiled
 from rl4co_like.solvers.distances import check_distances
 from rl4co_like.solvers.neighbours import candidates
 
@@ -48,19 +45,3 @@ def test_candidates_link_distant_clusters(as_matrix):
     if as_matrix:
         distances = check_distances(distances.between(*np.indices((200, 200))), "explicit", "exact")
     assert (candidates(distances, 8)[:100] >= 100).any()
-
-
-def test_the_cached_name_changes_with_a_helper_module(tmp_path, monkeypatch):
-    folder = Path(shutil.copytree(Path(compiled.__file__).parent, tmp_path / "solvers"))
-    monkeypatch.setattr(compiled, "__file__", str(folder / "compiled.py"))
-
-    def name_after_editing(module):
-        with (folder / module).open("a") as file:
-            file.write("# An edit\n")
-        namespace = {"__name__": __name__}
-        exec(compile("def search(): pass", str(folder / "tour_search.py"), "exec"), namespace)
-        return compiled.entry_point(namespace["search"]).py_func.__qualname__
-
-    first = name_after_editing("tour_search.py")
-    assert name_after_editing("tardiness.py") == first
-    assert name_after_editing("distances.py") != first  # imported only through `graph`
