@@ -1,5 +1,5 @@
 # @package _global_
-# The shipped TSP weights: varied sizes and clusters, so that they carry over to real files.
+# The default recipe on varied sizes and clusters, so that the weights carry over to real files.
 defaults:
   - override /env: tsp
 

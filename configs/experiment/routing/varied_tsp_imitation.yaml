@@ -1,5 +1,5 @@
 # @package _global_
-# The first stage of the shipped TSP weights. routing/varied_tsp goes on from these with init_weights.
+# The first stage of the shipped TSP weights. routing/varied_tsp_finishing goes on from these with init_weights.
 defaults:
   - override /env: tsp
   - override /model: imitation
