@@ -152,7 +152,10 @@ def _check_dataset(env: Any, instances: Any) -> None:
 
     from rl4co_like.envs import ConstructiveEnv
 
-    state = start = env.reset(instances)
+    try:
+        state = start = env.reset(instances)
+    except InputError:  # A file may need an env with other options, such as another number of technicians.
+        return
     if not isinstance(env, ConstructiveEnv):
         return
     actions = []

@@ -81,6 +81,8 @@ def not_finite(env, arrays):
 
 
 def count_beyond_int64(env, arrays):
+    if env.name == "ffsp":
+        yield with_last(arrays, "run_time", 2**62), "'run_time' adds up to more than the clock can count"
     if key := {"mtsp": "num_agents", "mdcpdp": "capacity"}.get(env.name):
         yield with_last(arrays, key, 1e30), rf"'{key}' is above 1e\+15"
 

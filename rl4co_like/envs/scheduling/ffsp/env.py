@@ -63,6 +63,9 @@ class FFSPEnv(ConstructiveEnv):
     def check_instances(cls, td: TensorDict) -> dict[str, Tensor]:
         times = require_entry(td, "run_time", td.batch_size, ("J", "M"))
         refuse_where((times < 1) | (times != times.long()), td.batch_dims, "'run_time' is not 1, 2, 3, ...")
+        # The checker numbers each machine's turn at each time.
+        turns = times.double().sum((-2, -1)) * times.shape[-1]
+        refuse_where(turns > 2**61, td.batch_dims, "'run_time' adds up to more than the clock can count")
         if "machine_stage" not in td:
             return {"run_time": times.long()}
         stages = require_entry(td, "machine_stage", td.batch_size, times.shape[-1:])
