@@ -20,7 +20,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from stock_solvers import STOCK_SOLVERS, stock_cost
+from stock_solvers import STOCK_PROBLEMS, stock_cost
 
 from rl4co_like.formats import BestKnown, Instance, percent_gap, read_instance, read_instances
 from rl4co_like.solving import Solver
@@ -114,7 +114,7 @@ def measure(task: Row, file: Path, best_known: Path) -> Row:
     spare = row["alone"]["seconds"] - rule["seconds"]
     row["no_policy"] = timed(instance, False, max(seconds + spare, 0), seed) if seconds else rule
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    if seconds and instance.problem in STOCK_SOLVERS:
+    if seconds and instance.problem in STOCK_PROBLEMS:
         row["stock"] = {"cost": stock_cost(instance, seconds + row["alone"]["seconds"], seed)}
     return row | {"peak_megabytes": round(peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024))}
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from rl4co_like.formats import INELIGIBLE, Instance, JobShopInstance, Routes, RoutingInstance, Solution
+from rl4co_like.formats import Instance, JobShopInstance, Routes, RoutingInstance, Solution
 from rl4co_like.solving import verify
-from rl4co_like.solving.improvement import count_workers
+from rl4co_like.solving.improvement import count_workers, shop_jobs
 
-STOCK_SOLVERS = {"cvrp": "PyVRP", "cvrptw": "PyVRP", "jssp": "CP-SAT", "fjsp": "CP-SAT"}
+STOCK_PROBLEMS = ("cvrp", "cvrptw", "jssp", "fjsp")
 
 
 def stock_cost(instance: Instance, seconds: float, seed: int) -> float | None:
@@ -59,8 +59,5 @@ def _cp_sat(instance: JobShopInstance, seconds: float, seed: int) -> Solution:
     """The usual interval model. Where CP-SAT does worse than most work remaining, that rule stands in."""
     from rl4co_like.solvers.shops import search_schedule
 
-    jobs = [
-        [[(machine, span) for machine, span in enumerate(row) if span != INELIGIBLE] for row in job.tolist()]
-        for job in instance.jobs()
-    ]
+    jobs = shop_jobs(instance)
     return search_schedule(jobs, seconds=seconds, seed=seed, workers=count_workers(), method="cp-sat")

@@ -150,13 +150,18 @@ def _from_solver(instance: RoutingInstance, routes: Routes) -> Solution:
     return routes
 
 
-def _search_shop(instance: JobShopInstance, schedule: Any, options: dict[str, Any]) -> Solution:
-    from rl4co_like.solvers.shops import search_schedule
-
-    jobs = [
+def shop_jobs(instance: JobShopInstance) -> list[list[list[tuple[int, int]]]]:
+    """As the searches take them: for each job and operation, the `(machine, duration)` pairs."""
+    return [
         [[(machine, time) for machine, time in enumerate(row) if time != INELIGIBLE] for row in job.tolist()]
         for job in instance.jobs()
     ]
+
+
+def _search_shop(instance: JobShopInstance, schedule: Any, options: dict[str, Any]) -> Solution:
+    from rl4co_like.solvers.shops import search_schedule
+
+    jobs = shop_jobs(instance)
     if options["seconds"] > 0 and find_spec("ortools") is None:
         warnings.warn(
             "job shops get tabu search only, since CP-SAT needs OR-Tools: pip install 'rl4co-like[shops]'",
