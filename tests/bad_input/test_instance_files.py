@@ -150,7 +150,7 @@ def test_bad_files(case, refused):
         (b"", "", "the file is empty"),
         (b"1 2 3\n1 1 1\n2 2", "--jobs 3", "8 values do not make whole instances"),
         (b"1 2 3\n1 1 1\n2 2 2", f"--jobs {10**12}", "9 values do not make whole instances"),
-        (gzip.compress(b"x,y\n1,2\n")[:-9], "", "damaged gzip file"),
+        (gzip.compress(b"x,y\n1,2\n", mtime=0)[:-9], "", "damaged gzip file"),
         (b"TYPE : CVRP\nDIMENSION : 1\nEDGE_WEIGHT_TYPE : EUC_2D", "", "NODE_COORD_SECTION is missing"),
     ],
 )
