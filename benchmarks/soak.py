@@ -68,8 +68,8 @@ LOADS = [
 ]
 PRIZES = [*PLANE, DEPOTS, one_of("penalty_factor", 3, 0.1, 30), one_of("prize_required", 1, 0.1, 5)]
 FIRST_TOURS = one_of("init_sol_type", "random", "greedy")
+SHOP_MASKS = [*one_of("schedules", "non-delay", "active", "any"), {"mask_no_ops": False}]
 SHOPS = [
-    [*one_of("schedules", "non-delay", "active", "any"), {"mask_no_ops": False}],
     one_of("stepwise_reward", False, True),
     one_of("check_mask", False, True),
     one_of("num_machines", 1, 2, 3, 5),
@@ -141,8 +141,13 @@ CHOICES: dict[str, list[Choice]] = {
         one_of("backhaul_ratio", 0.2, 0.5, 1),
         [{}, {"speed": 3}, {"speed": 0.3, "max_time": 10}, {"max_time": 3.21, "distance_limit": 2.83}],
     ],
-    "jssp": [*SHOPS, [{}, {"one2one_ma_map": False, "min_ops_per_job": 1, "max_ops_per_job": 4}]],
+    "jssp": [
+        [*SHOP_MASKS, {"schedules": "giffler-thompson"}],
+        *SHOPS,
+        [{}, {"one2one_ma_map": False, "min_ops_per_job": 1, "max_ops_per_job": 4}],
+    ],
     "fjsp": [
+        SHOP_MASKS,
         *SHOPS,
         [{"min_ops_per_job": 1, "max_ops_per_job": most} for most in (1, 2, 4)],
         one_of("max_eligible_ma_per_op", None, 1),

@@ -1,5 +1,5 @@
 # @package _global_
-# The shipped CVRP weights: varied sizes, clusters and capacities, so that they carry over to real files.
+# The first stage of the shipped CVRP weights: varied sizes, clusters and capacities, as real files have.
 defaults:
   - override /env: cvrp
 

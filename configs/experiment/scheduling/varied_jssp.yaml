@@ -1,5 +1,5 @@
 # @package _global_
-# Job shops of varied shape, so that the weights carry over to real files.
+# Job shops of varied shape, by reinforcement learning alone. scheduling/varied_jssp_imitation learns more.
 defaults:
   - override /env: jssp
 

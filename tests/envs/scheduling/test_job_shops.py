@@ -11,6 +11,7 @@ from rl4co_like.testing import check_env
 
 both = pytest.mark.parametrize("kind", [JSSPEnv, FJSPEnv])
 COMPLETE = [{"schedules": "active"}, {"schedules": "any"}, {"mask_no_ops": False}]
+COMPLETE_ENVS = [*product([JSSPEnv, FJSPEnv], COMPLETE), (JSSPEnv, {"schedules": "giffler-thompson"})]
 UNEVEN = {
     JSSPEnv: {"num_jobs": 4, "num_machines": 3, "min_ops_per_job": 1, "one2one_ma_map": False},
     FJSPEnv: {"num_jobs": 4, "num_machines": 3, "min_ops_per_job": 1, "max_ops_per_job": 3},
@@ -73,8 +74,7 @@ def test_other_options_conform(kind, options):
     check_env(kind(generator_params=UNEVEN[kind], **options))
 
 
-@both
-@pytest.mark.parametrize("options", COMPLETE)
+@pytest.mark.parametrize(("kind", "options"), COMPLETE_ENVS)
 def test_the_optimum_is_reachable(kind, options, shop, all_solutions):
     env = kind(**options)
     for seed in range(12):
@@ -87,6 +87,21 @@ def test_non_delay_schedules_can_exclude_the_optimum(shop, all_solutions):
     instance = shop([[{0: 1}, {1: 1}, {2: 10}], [{1: 5}]], machines=3)
     envs = JSSPEnv(), JSSPEnv(schedules="active")
     assert [-env.get_reward(*all_solutions(env, env.reset(instance))).max() for env in envs] == [16, 12]
+
+
+def test_one_conflict_set_reaches_each_active_schedule_once(all_solutions):
+    def schedules(mask, instance):
+        env = JSSPEnv(schedules=mask)
+        return [
+            tuple(each) for each in env.schedule(*all_solutions(env, env.reset(instance))).starts.tolist()
+        ]
+
+    for seed in range(4):
+        instance = JSSPEnv(generator_params={"num_jobs": 3, "num_machines": 3}).generate(1, seed=seed)
+        assert sorted(schedules("giffler-thompson", instance)) == sorted(set(schedules("active", instance)))
+    check_env(JSSPEnv(generator_params=UNEVEN[JSSPEnv], schedules="giffler-thompson"))
+    with pytest.raises(InputError, match="one machine per operation"):
+        FJSPEnv(schedules="giffler-thompson")
 
 
 def test_two_jobs_on_two_machines_take_5(shop, all_solutions):
@@ -105,8 +120,7 @@ def test_waiting_moves_to_the_next_end(shop, advance):
         JSSPEnv().get_reward(instance, torch.tensor([[1, 0, 2]]))
 
 
-@both
-@pytest.mark.parametrize("options", [{}, *COMPLETE])
+@pytest.mark.parametrize(("kind", "options"), [(JSSPEnv, {}), (FJSPEnv, {}), *COMPLETE_ENVS])
 def test_schedules_are_feasible_and_give_the_reward(kind, options, play):
     env = kind(generator_params=UNEVEN[kind], seed=1, **options)
     final, actions = play(env, env.reset(batch_size=[16]))
@@ -121,8 +135,7 @@ def test_schedules_are_feasible_and_give_the_reward(kind, options, play):
             assert machine[a] != machine[b] or end[a] <= start[b] or end[b] <= start[a]
 
 
-@both
-@pytest.mark.parametrize("options", COMPLETE)
+@pytest.mark.parametrize(("kind", "options"), COMPLETE_ENVS)
 def test_any_schedule_is_followed_legally_and_ends_no_later(kind, options, play, shop):
     source, env = (
         kind(generator_params=UNEVEN[kind], schedules="any", seed=2),

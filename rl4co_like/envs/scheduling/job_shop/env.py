@@ -47,7 +47,8 @@ class JobShopEnv(ConstructiveEnv):
 
     Args:
         schedules: What the mask allows. "non-delay": the options that can start first, which may exclude the
-            optimum. "active": those that can start before any could end. "any": all.
+            optimum. "active": those that can start before any could end. "giffler-thompson", for shops that
+            are not flexible: of those, the ones on the machine where the first could end. "any": all.
         mask_no_ops: If False, operations start at `time` only, and action 0 moves it to the next end.
         check_mask: Whether `step` refuses an action that the mask bars.
         stepwise_reward: Whether each step pays the rise of a lower bound, and not the last one everything.
@@ -72,7 +73,9 @@ class JobShopEnv(ConstructiveEnv):
         **kwargs: Any,
     ) -> None:
         super().__init__(generator, generator_params, **kwargs)
-        require_known("schedules", schedules, ("non-delay", "active", "any"))
+        require_known("schedules", schedules, ("non-delay", "active", "giffler-thompson", "any"))
+        if schedules == "giffler-thompson" and self.flexible:
+            raise InputError("schedules='giffler-thompson' needs one machine per operation: use 'active'")
         self.schedules = schedules
         self.mask_no_ops = require_flag("mask_no_ops", mask_no_ops)
         self.check_mask = require_flag("check_mask", check_mask)
@@ -144,11 +147,14 @@ class JobShopEnv(ConstructiveEnv):
         time = makespan.where(done, earliest if self.mask_no_ops else state["time"].unsqueeze(-1))
         if self.schedules == "non-delay":
             legal = starts <= time
-        elif self.schedules == "active":
+        elif self.schedules != "any":
             ends = starts + durations
-            first_end = ends.amin(-1, keepdim=True)
+            first_end, first = ends.min(-1, keepdim=True)
             # The second case is for operations without duration.
             legal = legal & ((starts < first_end) | (ends == first_end))
+            if self.schedules == "giffler-thompson":
+                machines = state["op_machine"].gather(-1, state["next_op"])
+                legal = legal & (machines == machines.gather(-1, first))
         may_wait = done if self.mask_no_ops else done | (makespan > time)
         return {
             "time": time.squeeze(-1),
@@ -218,18 +224,23 @@ class JobShopEnv(ConstructiveEnv):
         order = checker.check_schedule(state, machines, starts)
         turns = pad(order.argsort(-1), (0, 1), value=order.shape[-1])
         options = pad(machines.long() * self.flexible, (0, 1))
+        jobs = pad(operation_jobs(state), (0, 1)).clamp(max=state["next_op"].shape[-1] - 1)
         while not state["done"].all():
-            job = turns.gather(-1, state["next_op"]).argmin(-1, keepdim=True)
-            option = options.gather(-1, state["next_op"].gather(-1, job))
-            wanted = (1 + job * state["op_times"].shape[-1] + option).masked_fill(state["done"], 0)
-            fallback = torch.zeros_like(wanted)
-            if self.schedules == "active":
-                # If the schedule's next operation is barred, another fits before all that remain.
-                earliest, durations = (values.flatten(-2) for values in candidates(state))
-                fallback = 1 + (earliest + durations).where(durations >= 0, torch.inf).argmin(
-                    -1, keepdim=True
-                )
-            actions.append(wanted.where(state["action_mask"].gather(-1, wanted), fallback).squeeze(-1))
+            earliest, durations = (values.flatten(-2) for values in candidates(state))
+            first = (earliest + durations).where(durations >= 0, torch.inf).argmin(-1, keepdim=True)
+            remains = torch.arange(jobs.shape[-1], device=jobs.device) >= state["next_op"].gather(-1, jobs)
+            remains &= ~pad(state["pad_mask"], (0, 1), value=True)
+            if self.schedules == "giffler-thompson":
+                machine = state["op_machine"].gather(-1, state["next_op"].gather(-1, first))
+                remains &= state["op_machine"] == machine
+            operation = turns.where(remains, turns.shape[-1]).argmin(-1, keepdim=True)
+            job = jobs.gather(-1, operation)
+            wanted = 1 + job * state["op_times"].shape[-1] + options.gather(-1, operation)
+            is_next = state["next_op"].gather(-1, job) == operation
+            is_legal = is_next & state["action_mask"].gather(-1, wanted)
+            # If the schedule's next operation is barred, the one that can end first fits before it.
+            fallback = 1 + first if self.mask_no_ops else torch.zeros_like(first)
+            actions.append(wanted.where(is_legal, fallback).masked_fill(state["done"], 0).squeeze(-1))
             state |= self.transition(state, actions[-1])
         return torch.stack(actions, -1)
 
