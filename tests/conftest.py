@@ -1,9 +1,12 @@
 import os
+import sys
 from pathlib import Path
 
 import matplotlib
 import pytest
 from hypothesis import settings
+
+from rl4co_like.cli import main
 
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -20,6 +23,23 @@ def shared():
         reason = f"no reference data at {folder}; set RL4CO_LIKE_SHARED"
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
     return folder
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Run a command line in the test's empty folder, and return its status, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["rl4co-like"])
+
+    def run(line):
+        capsys.readouterr()
+        try:
+            status = main(line.split())
+        except SystemExit as stop:
+            status = stop.code
+        return (status, *capsys.readouterr())
+
+    return run
 
 
 def pytest_runtest_setup(item):

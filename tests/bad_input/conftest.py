@@ -1,12 +1,10 @@
 """Bad input gets one line that names the file or argument and the cause, from Python and as a command."""
 
 import re
-import sys
 from pathlib import Path
 
 import pytest
 
-from rl4co_like.cli import main
 from rl4co_like.envs import env_names, get_env, get_env_class
 from rl4co_like.errors import InputError
 
@@ -24,20 +22,8 @@ def stored():
 
 
 @pytest.fixture(autouse=True)
-def command(capsys, tmp_path, monkeypatch):
-    """Run a command line in the test's empty folder, and return its status, stdout and stderr."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["rl4co-like"])
-
-    def run(line):
-        capsys.readouterr()
-        try:
-            status = main(line.split())
-        except SystemExit as stop:
-            status = stop.code
-        return (status, *capsys.readouterr())
-
-    return run
+def in_an_empty_folder(command):
+    """For the tests that only call functions too."""
 
 
 @pytest.fixture

@@ -1,22 +1,5 @@
 import pytest
 
-from rl4co_like.cli import main
-
-
-@pytest.fixture
-def command(capsys, tmp_path, monkeypatch):
-    """Run a command line in an empty folder, and return its status, stdout and stderr."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        try:
-            status = main(line.split())
-        except SystemExit as stop:
-            status = stop.code
-        return (status, *capsys.readouterr())
-
-    return run
-
 
 @pytest.fixture
 def train(command):

@@ -36,7 +36,7 @@ def test_it_learns_the_optimal_tour_of_a_fixed_instance(small, tmp_path, make_tr
     assert mean_reward() == pytest.approx(optimum, rel=0.01)
 
 
-@pytest.mark.parametrize(("name", "options"), [("cvrp", {}), ("jssp", {"schedules": "active"})])
+@pytest.mark.parametrize(("name", "options"), [("cvrp", {}), ("jssp", {"schedules": "giffler-thompson"})])
 def test_the_solvers_of_other_problems_teach_too(name, options, small):
     env = get_env(name, seed=0, **options)
     model = Imitation(env, policy_kwargs=small)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar
+from inspect import getattr_static
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeVar
 
 import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
+from rl4co_like.envs.common.base import RL4COEnvBase
 from rl4co_like.envs.common.features import State
 from rl4co_like.envs.common.tensors import as_rows
 from rl4co_like.errors import InputError, require_count, require_number
@@ -84,6 +86,18 @@ def local_search(
     # The search may have seen rounded numbers, or not have seen a subclass's objective.
     is_worse = _costs(env, start, improved) > _costs(env, start, actions)
     return env.replace_selected_actions(improved, actions.long(), is_worse) if is_worse.any() else improved
+
+
+def offers(env: Any, name: Literal["solve", "local_search"]) -> bool:
+    """Whether the env has that method of its own, or else a bridge for its instances. It runs no search."""
+    method = getattr_static(env, name)
+    if not isinstance(method, OnClassOrEnv):
+        return method is not getattr_static(RL4COEnvBase, name)
+    try:
+        _bridges(env, env.generate(1, seed=0))
+    except NotImplementedError:
+        return False
+    return True
 
 
 def _bridges(env: "ConstructiveEnv", instances: TensorDict) -> tuple[TensorDict, list[Bridge]]:

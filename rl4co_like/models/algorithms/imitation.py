@@ -7,6 +7,7 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from rl4co_like.envs import RL4COEnvBase
+from rl4co_like.envs.common.solving import offers
 from rl4co_like.errors import InputError, InvalidSolutionError, require_count, require_number
 from rl4co_like.models.algorithms.module import RL4COLitModule
 from rl4co_like.models.algorithms.self_labeling import SelfLabeling
@@ -35,10 +36,8 @@ class Imitation(SelfLabeling):
         super().__init__(env, policy, **kwargs)
         self.solver_seconds = require_number("solver_seconds", solver_seconds, positive=True)
         self.num_starts = require_count("num_starts", num_starts)
-        try:
-            env.solve(env.generate(1, seed=0), self.solver_seconds)
-        except NotImplementedError as error:
-            raise InputError(f"{env.name} has no classical solver to imitate") from error
+        if not offers(env, "solve"):
+            raise InputError(f"{env.name} has no classical solver to imitate")
 
     def shared_step(
         self, batch: TensorDict, batch_idx: int, phase: str, dataloader_idx: int = 0

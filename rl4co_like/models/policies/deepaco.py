@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
-from inspect import getattr_static
 from typing import Any
 
 import torch
 from tensordict import TensorDict
-from torch import Tensor
 
 from rl4co_like.envs import RL4COEnvBase
-from rl4co_like.envs.common.constructive import ConstructiveEnv
+from rl4co_like.envs.common.solving import offers
 from rl4co_like.errors import InputError, require_count, require_known
 from rl4co_like.models.policies.checks import require_reset_state
 from rl4co_like.models.policies.colony import AntColony
@@ -85,24 +83,11 @@ class DeepACOPolicy(NARGNNPolicy):
 
 
 def require_local_search(env: RL4COEnvBase) -> None:
-    if not _has_local_search(env):
+    if not offers(env, "local_search"):
         raise InputError(
             f"{env.name} has no local search: set train_with_local_search=False, "
             "and leave use_local_search out of aco_kwargs"
         )
-
-
-def _has_local_search(env: Any) -> bool:
-    """Whether the env has a method of its own, or else a bridge to a classical search for its instances."""
-    method = getattr_static(env, "local_search")
-    if method is not getattr_static(ConstructiveEnv, "local_search"):
-        return method is not RL4COEnvBase.local_search
-    state = env.reset(env.generate(1, seed=0))
-    try:
-        env.solver_bridge({k: v.numpy(force=True)[0] for k, v in state.items() if isinstance(v, Tensor)})
-    except NotImplementedError:
-        return False
-    return True
 
 
 def _per_phase(name: str, given: PerPhase, defaults: dict[str, int]) -> dict[str, int]:
