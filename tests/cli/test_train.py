@@ -93,6 +93,14 @@ def test_a_sweep_gives_each_job_a_folder(train):
     assert [yaml.safe_load(Path(f"sweep/{job}/config.yaml").read_text())["seed"] for job in (0, 1)] == [1, 2]
 
 
+def test_a_refused_sweep_leaves_the_record_of_the_earlier_one(train):
+    assert train("-m seed=1 trainer.max_steps=1 output_dir=sweep")[0] == 0
+    record = Path("sweep/multirun.yaml").read_text()
+    status, _, error = train("-m seed=3,4 trainer.max_steps=1 output_dir=sweep")
+    assert status == 2 and "holds another run's" in error
+    assert Path("sweep/multirun.yaml").read_text() == record
+
+
 def test_named_validation_and_test_files(train, command):
     for size in (5, 9):
         command(f"generate tsp --size {size} --count 4 --out data/{size}.npz")

@@ -3,6 +3,8 @@
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rl4co_like.cli.training.overrides import given_values, with_stored_overrides
 from rl4co_like.errors import InputError, describe_unknown
+from rl4co_like.files import write_atomically
 
 
 def compose_and_train(arguments: Namespace, config_folder: Path) -> None:
@@ -47,13 +50,34 @@ def compose_and_train(arguments: Namespace, config_folder: Path) -> None:
             failures.append(error)
 
     # Hydra reads only sys.argv, and prints errors its own way unless asked for them in full.
-    with patch.object(sys, "argv", [sys.argv[0], *words]), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
+    with (
+        patch.object(sys, "argv", [sys.argv[0], *words]),
+        patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
+        _keeping_sweep_record(given_values(arguments.overrides)),
+    ):
         try:
             entry()
             if failures:
                 raise failures[0]
         except (HydraException, OmegaConfBaseException) as error:
             raise InputError(_one_line(error)) from error
+
+
+@contextmanager
+def _keeping_sweep_record(given: dict[str, str]) -> Iterator[None]:
+    """Hydra replaces an earlier sweep's record before any job can refuse that sweep's folder."""
+    record = Path(given.get("output_dir", ""), "multirun.yaml")
+    if given.get("overwrite", "").lower() == "true" or not os.access(record, os.R_OK):
+        yield
+        return
+    earlier = record.read_bytes()
+    try:
+        yield
+    except InputError:
+        if record.read_bytes() != earlier:
+            with write_atomically(record) as stream:
+                stream.write(earlier)
+        raise
 
 
 def _with_custom_env(words: list[str], folders: list[Path]) -> list[str]:
