@@ -1,5 +1,5 @@
 # @package _global_
-# The second stage of the shipped CVRP weights, for init_weights from routing/varied_cvrp.
+# The later stages of the shipped CVRP weights, for init_weights from routing/varied_cvrp.
 defaults:
   - /experiment/routing/varied_cvrp
   - _self_

@@ -1,5 +1,5 @@
 # @package _global_
-# The second stage of the shipped JSSP weights, for init_weights from scheduling/varied_jssp_imitation.
+# The last stage of the shipped JSSP weights, for init_weights from scheduling/varied_jssp_imitation.
 defaults:
   - override /env: jssp
 

@@ -1,5 +1,5 @@
 # @package _global_
-# The first stage of the shipped JSSP weights. scheduling/varied_jssp_finishing goes on from these with init_weights.
+# The first stages of the shipped JSSP weights. scheduling/varied_jssp_finishing goes on from these with init_weights.
 defaults:
   - override /env: jssp
   - override /model: imitation
