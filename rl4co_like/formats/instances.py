@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+import rl4co_like.formats.readers as builtin_readers
 from rl4co_like.errors import InputError, require_known
 from rl4co_like.files import PathLike
 from rl4co_like.formats.base import READERS, ReadOptions
@@ -10,7 +11,8 @@ from rl4co_like.formats.paths import split_selector
 from rl4co_like.formats.text import quote, read_text
 from rl4co_like.problems import Instance
 
-PROBLEMS = ("tsp", "atsp", "cvrp", "cvrptw", "op", "jssp", "fjsp", "pfsp", "smtwtp")
+_BUILT_IN = [kinds[0] for name, kinds in READERS.entries.items() if name.startswith(builtin_readers.__name__)]
+PROBLEMS = tuple(sorted({problem for reader in _BUILT_IN for problem in reader.problems}))
 """What the built-in readers read."""
 
 

@@ -1,16 +1,23 @@
 """Draw a tour, or a set of vehicle routes, in the plane."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from numpy.typing import ArrayLike
 
+from rl4co_like.plots.cost_matrix import draw_cost_matrix
 from rl4co_like.plots.style import INK, UNVISITED, group_colour, index_array, styled_axes
+from rl4co_like.problems import RoutingInstance, Solution
+from rl4co_like.problems.distances import SPHERICAL
+from rl4co_like.problems.fields import printable
 
 # With more routes than this, solid legs to and from the depot would hide the customers around it.
 MAX_ROUTES_WITH_SOLID_LEGS = 5
+_MAX_LABELS = 40
+_MAX_LABEL_LENGTH = 24
 
 
 def draw_routes(
@@ -79,3 +86,36 @@ def draw_routes(
 def node_diameter(num_nodes: int) -> float:
     """In points."""
     return float(np.clip(45 / np.sqrt(num_nodes), 0.9, 7))
+
+
+def draw(instance: RoutingInstance, solution: Solution, ax: Axes) -> None:
+    """A map, or the cost matrix of an instance without coordinates."""
+    routes = solution if instance.has_routes else [solution]
+    depot = instance.depot if instance.has_depot else None
+    if depot is not None:
+        routes = [[node for node in route if node != depot] for route in routes]
+    if (points := instance.points()) is None:
+        stops = [node for route in routes for node in (depot, *route) if node is not None]
+        _draw_matrix(instance, np.array(stops or [depot]), ax)
+        return
+
+    draw_routes(points, routes, depot=depot, open_routes=instance.open_routes, weights=instance.scores, ax=ax)
+    if instance.metric in SPHERICAL:
+        ax.set_xlabel("km east", color=INK)
+        ax.set_ylabel("km north", color=INK)
+    if instance.labels and instance.size <= _MAX_LABELS:
+        style: dict[str, Any] = {"textcoords": "offset points", "color": INK, "fontsize": 8, "ha": "center"}
+        for label, (x, y) in zip(instance.labels, points, strict=True):
+            ax.annotate(printable(label)[:_MAX_LABEL_LENGTH], (x, y), (0, 7), parse_math=False, **style)
+
+
+def _draw_matrix(instance: RoutingInstance, walk: np.ndarray, ax: Axes) -> None:
+    """The costs among the stops of `walk` in their order, with the depot once for each route."""
+    draw_cost_matrix(instance.distances(walk[:, None], walk), np.arange(len(walk)), ax=ax)
+    for axis in (ax.xaxis, ax.yaxis):
+        ticks = axis.get_majorticklocs().astype(int)
+        axis.set_ticks(ticks, walk[ticks].astype(str))
+
+
+def figure_size(instance: RoutingInstance) -> tuple[float, float]:
+    return 7, 7

@@ -1,7 +1,10 @@
 """The base of all instance types, and the result of verifying a solution."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import singledispatch
+from importlib import import_module
+from typing import Any, ClassVar
 
 from rl4co_like.errors import InputError
 
@@ -22,10 +25,12 @@ class Instance:
     Attributes:
         name: What results call the instance.
         problem: The name of its env.
+        family: For a built-in type, the module of `solvers` and of `plots` that has those functions for it.
     """
 
     name: str
     problem: str
+    family: ClassVar[str | None] = None
 
     @property
     def size(self) -> int:
@@ -87,3 +92,16 @@ class Verdict:
     def feasible(self) -> bool:
         """Whether every rule holds."""
         return self.violation is None
+
+
+@singledispatch
+def verify(instance: Instance, solution: Solution) -> Verdict:
+    """Judge a solution, which may be malformed. Add an instance type with `@verify.register`."""
+    raise InputError(f"{type(instance).__name__} has no verifier: add one with @verify.register")
+
+
+def family_function(package: str, name: str, instance: Instance) -> Callable[..., Any]:
+    """The function `name` of the instance's family in `package`, which is imported on first use."""
+    if (family := getattr(instance, "family", None)) is None:
+        raise NotImplementedError(f"{type(instance).__name__} has no {name}: add one with @{name}.register")
+    return getattr(import_module(f"{package}.{family}"), name)

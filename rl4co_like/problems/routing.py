@@ -84,6 +84,8 @@ class RoutingInstance(Instance):
         min_score: With `scores` and `penalties`, the least score to collect (prize collecting).
     """
 
+    family = "routes"
+
     name: str
     problem: str
     coordinates: Floats | None = None

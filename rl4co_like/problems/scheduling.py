@@ -25,6 +25,8 @@ INELIGIBLE = -1
 class SchedulingInstance(Instance):
     """Jobs on machines, which take `durations`."""
 
+    family = "schedules"
+
     durations: NDArray[Any]
     objective = "makespan"
 

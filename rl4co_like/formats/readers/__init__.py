@@ -1,3 +1,7 @@
-"""The built-in readers. Importing a module registers its reader."""
+"""The built-in readers. Each module here is imported, which registers its readers."""
 
-from rl4co_like.formats.readers import bare_numbers, solomon, stops, taillard, tsplib  # noqa: F401
+from importlib import import_module
+from pkgutil import iter_modules
+
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

@@ -1,1 +1,63 @@
-"""The private parts of the search for vehicle routes."""
+"""The construction heuristic, the search and the descent for a `RoutingInstance`."""
+
+from typing import Any
+
+from rl4co_like.errors import InputError
+from rl4co_like.problems import RoutingInstance, Solution, verify
+
+
+def _to_routes(instance: RoutingInstance, solution: Solution) -> Any:
+    """An orienteering tour, which may begin anywhere, as one route."""
+    if instance.has_routes or solution is None:
+        return solution
+    tour = list(solution)
+    home = tour.index(instance.depot) if instance.depot in tour else 0
+    return [[node for node in tour[home:] + tour[:home] if node != instance.depot]]
+
+
+def _from_routes(instance: RoutingInstance, routes: Any) -> Solution:
+    if instance.has_routes or routes is None:
+        return routes
+    return [instance.depot, *(node for route in routes for node in route)]
+
+
+def _cities(instance: RoutingInstance) -> Any:
+    from rl4co_like.solvers.tours.cities import Cities
+
+    edges = () if instance.fixed_edges is None else instance.fixed_edges
+    return Cities(instance.distances, edges, directed=instance.problem == "atsp")
+
+
+def initial_solution(instance: RoutingInstance) -> tuple[str, Solution]:
+    if not instance.has_depot:
+        cities = _cities(instance)
+        return "patched assignment" if cities.directed else "greedy edges", cities.start(None).tolist()
+    from rl4co_like.solvers.routes import construction, rules
+
+    name = "savings" if instance.visits_all else "cheapest insertion"
+    routes = construction.first_routes(rules.normalise(instance))
+    return name, _from_routes(instance, rules.restore(instance, routes))
+
+
+def search(instance: RoutingInstance, start: Solution = None, **options: Any) -> Solution:
+    if not instance.has_depot:
+        return _cities(instance).search(start, **options).tolist()
+    from rl4co_like.solvers.pyvrp_bridge import search_routes
+
+    return _from_routes(instance, search_routes(instance, _to_routes(instance, start), **options))
+
+
+def improve(instance: RoutingInstance, solution: Solution, *, max_iterations: int | None = None) -> Solution:
+    if not verify(instance, solution).feasible:
+        return solution
+    if not instance.has_depot:
+        return _cities(instance).improve(solution, max_iterations).tolist()
+    if instance.problem == "cvrp" and instance.metric == "euclidean":
+        from rl4co_like.solvers.routes.descent import descend_capacitated
+
+        return descend_capacitated(instance, solution, max_iterations)
+    from rl4co_like.solvers.pyvrp_bridge import descend_routes
+
+    if max_iterations is not None:
+        raise InputError("max_iterations must be None for this problem: PyVRP's descent cannot be cut short")
+    return _from_routes(instance, descend_routes(instance, _to_routes(instance, solution)))

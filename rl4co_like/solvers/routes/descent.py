@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from rl4co_like.problems import Routes, RoutingInstance
 from rl4co_like.problems.fields import Integers
+from rl4co_like.solvers.candidate_graph import Graph, build_graph, distance
 from rl4co_like.solvers.checks import check_max_iterations
 from rl4co_like.solvers.compiled import entry_point, inlined, inner
-from rl4co_like.solvers.graph import Graph, build_graph, distance
 from rl4co_like.solvers.routes import rules
 
 NUM_NEIGHBOURS = 24

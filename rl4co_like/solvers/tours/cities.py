@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from rl4co_like.problems import Distances
 from rl4co_like.problems.fields import Floats, Integers
+from rl4co_like.solvers.candidate_graph import Graph, build_doubled_graph, build_graph
 from rl4co_like.solvers.checks import UNLIMITED, check_max_iterations, check_order
 from rl4co_like.solvers.deadline import Deadline
-from rl4co_like.solvers.graph import Graph, build_doubled_graph, build_graph
 from rl4co_like.solvers.interrupts import until_interrupted
 from rl4co_like.solvers.parallel import run_workers, worker_generators
 from rl4co_like.solvers.tours import construction, lin_kernighan as lk

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rl4co_like.problems.fields import Floats, Integers
+from rl4co_like.solvers.candidate_graph import Graph, distance, is_fixed
 from rl4co_like.solvers.compiled import entry_point, inlined, inner
-from rl4co_like.solvers.graph import Graph, distance, is_fixed
 from rl4co_like.solvers.tours.array import JOURNAL_SIZE, Tour, following, is_between, reverse_path, undo
 
 MAX_DEPTH = 5
