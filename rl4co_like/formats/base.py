@@ -15,10 +15,11 @@ from rl4co_like.problems.fields import require_positive
 from rl4co_like.registry import Registry
 
 READERS: Registry[type["Reader"]] = Registry("reader", builtin=["rl4co_like.formats.readers"])
+_TIMED_FLEETS = ("cvrptw", "mtvrp", "hfvrp", "pcvrptw", "pdptw", "vrp")
 _PROBLEMS_OF_OPTION = {
-    "capacity": ("cvrp", "cvrptw"),
-    "vehicles": ("cvrp", "cvrptw"),
-    "speed": ("cvrptw",),
+    "capacity": ("cvrp", *_TIMED_FLEETS, "knapsack", "bin_packing"),
+    "vehicles": ("cvrp", *_TIMED_FLEETS),
+    "speed": _TIMED_FLEETS,
     "jobs": ("smtwtp",),
 }
 
@@ -59,6 +60,11 @@ class ReadOptions:
         """The file's name without its extension. Published files repeat one another's `NAME`."""
         return without_gzip_suffix(self.path).stem
 
+    @property
+    def suffix(self) -> str:
+        """The file's extension in lower case, such as `.tsp` for `A.TSP.gz`."""
+        return without_gzip_suffix(self.path).suffix.lower()
+
     def names(self, count: int) -> list[str]:
         """What to call each of the file's instances, unless they are more than the limit."""
         if count > MAX_INSTANCES:
@@ -79,9 +85,7 @@ class ReadOptions:
             raise self.error(f"this is a {problem} file, but the problem {self.problem} was asked for")
         for option, problems in _PROBLEMS_OF_OPTION.items():
             if getattr(self, option) is not None and problem not in problems:
-                raise self.error(
-                    f"{option} applies to {' and '.join(problems)}, but this is a {problem} file"
-                )
+                raise self.error(f"{option} applies to {', '.join(problems)}, but this is a {problem} file")
 
 
 class Reader:
@@ -90,10 +94,13 @@ class Reader:
     Attributes:
         problems: The problems that such a file can hold.
         priority: Of the readers that match a text, the highest reads it. The built-in ones are below 0.
+            Equals all try, and a file that they read as different problems is refused as ambiguous.
+        suffixes: The format's own extensions, such as `.col`, which decide between equals.
     """
 
     problems: ClassVar[tuple[str, ...]] = ()
     priority: ClassVar[int] = 0
+    suffixes: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -102,6 +109,10 @@ class Reader:
     def matches(self, text: str) -> bool:
         """Whether the text is in this format, even if it has faults."""
         raise NotImplementedError(f"{type(self).__name__} must define matches(text)")
+
+    def accepts(self, text: str, options: ReadOptions) -> bool:
+        """As `matches`, for a format that needs `options.problem` or `options.suffix` to be recognised."""
+        return self.matches(text)
 
     def read(self, text: str, options: ReadOptions) -> list[Instance]:
         """The file's instances. A fault raises `options.error(cause)`, or a line's `error(cause)`."""

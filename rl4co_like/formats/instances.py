@@ -1,12 +1,13 @@
 """From a path to instances, by whichever reader fits the content."""
 
 import re
+from itertools import groupby
 from typing import Any
 
 import rl4co_like.formats.readers as builtin_readers
 from rl4co_like.errors import InputError, require_known
 from rl4co_like.files import PathLike
-from rl4co_like.formats.base import READERS, ReadOptions
+from rl4co_like.formats.base import READERS, Reader, ReadOptions
 from rl4co_like.formats.paths import split_selector
 from rl4co_like.formats.text import quote, read_text
 from rl4co_like.problems import Instance
@@ -59,15 +60,12 @@ def _list_names(instances: list[Instance]) -> str:
 
 
 def _read(options: ReadOptions) -> list[Instance]:
-    readers = [kind() for kind in sorted(READERS.values(), key=lambda kind: -kind.priority)]
+    readers = [kind() for kind in READERS.values()]
     if options.problem is not None and all(reader.problems for reader in readers):
         require_known("problem", options.problem, {name for reader in readers for name in reader.problems})
     text = read_text(options.path)
-    if reader := next((reader for reader in readers if reader.matches(text)), None):
-        if not (instances := reader.read(text, options)):
-            raise options.error("the file holds no instance")
-        options.accept(instances[0].problem)
-        return instances
+    if candidates := _candidates(readers, text, options):
+        return _only_reading(candidates, text, options)
     first = options.lines(text)[0]
     if first.text.startswith(("[", "{")) or re.search(r"(?im)^[^\S\n]*+route\b", text):
         raise first.error("this is a solution, not an instance")
@@ -75,3 +73,36 @@ def _read(options: ReadOptions) -> list[Instance]:
         f"not a known kind of instance file: it begins {quote(first.text)}; expected TSPLIB keywords, "
         "Solomon's or Taillard's headings, 'jobs machines', or a CSV header with x and y or lat and lon"
     )
+
+
+def _candidates(readers: list[Reader], text: str, options: ReadOptions) -> list[Reader]:
+    """The accepting readers of the highest priority. Those that can hold the named problem come first."""
+
+    def rank(reader: Reader) -> tuple[bool, int]:
+        return bool(
+            options.problem and reader.problems
+        ) and options.problem not in reader.problems, -reader.priority
+
+    for _, equals in groupby(sorted(readers, key=rank), key=rank):
+        if accepting := [reader for reader in equals if reader.accepts(text, options)]:
+            return [reader for reader in accepting if options.suffix in reader.suffixes] or accepting
+    return []
+
+
+def _only_reading(readers: list[Reader], text: str, options: ReadOptions) -> list[Instance]:
+    """What the readers agree on. If none can read the text, the first one's error is raised."""
+    readings: dict[str, list[Instance]] = {}
+    errors = []
+    for reader in readers:
+        try:
+            if not (instances := reader.read(text, options)):
+                raise options.error("the file holds no instance")
+            options.accept(instances[0].problem)
+            readings.setdefault(instances[0].problem, instances)
+        except InputError as error:
+            errors.append(error)
+    if not readings:
+        raise errors[0]
+    if len(readings) > 1:
+        raise options.error(f"this file can be read as {' or as '.join(readings)}; choose with --problem")
+    return next(iter(readings.values()))
