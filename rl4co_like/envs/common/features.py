@@ -58,6 +58,10 @@ class Features:
         """Whether `edges` gives a tensor."""
         return "locs" in self.coordinate_keys or type(self).edges is not Features.edges
 
+    def count_depots(self, state: State) -> int:
+        """How many leading nodes of this state are depots. It is `depots`, unless instances differ in it."""
+        return self.depots
+
     def nodes(self, state: State) -> Tensor:
         """Static features, `[B, N, node_size]`."""
         raise NotImplementedError
