@@ -19,6 +19,7 @@ from rl4co_like.problems import (
     Solution,
     TardinessInstance,
     Tour,
+    VehicleType,
 )
 
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "SolutionFile",
     "TardinessInstance",
     "Tour",
+    "VehicleType",
     "percent_gap",
     "read_instance",
     "read_instances",

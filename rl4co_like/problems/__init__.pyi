@@ -16,4 +16,5 @@ from .scheduling import (
     SequencingInstance as SequencingInstance,
     TardinessInstance as TardinessInstance,
 )
+from .vehicles import VehicleType as VehicleType
 from .verification import verify as verify

@@ -12,6 +12,9 @@ from rl4co_like.limits import MAX_NUMBER
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
+SLACK = 1e-12
+"""The share by which a sum of unrounded lengths may pass its bound: float64 cannot tell less apart."""
+
 
 class NodeError(InputError):
     """A fault in one node's entry of a field. Readers catch it to name the line that gave the entry."""
@@ -59,6 +62,11 @@ def freeze_array(
     array = numbers.astype(np.int64) if whole else numbers
     set_field(record, field, array)
     return array
+
+
+def freeze_amount(record: object, field: str, *, finite: bool = True) -> None:
+    """Replace a field with a float, which must be at least 0."""
+    set_field(record, field, float(freeze_array(record, field, minimum=0, finite=finite)))
 
 
 def require_positive(name: str, value: object) -> float:

@@ -66,6 +66,14 @@ class Instance:
         """What a result must state for its cost to be comparable, such as the rounding rule."""
         return {}
 
+    def rank(self, solution: Solution, cost: float) -> tuple[float, ...]:
+        """What orders feasible solutions: the one with the smaller rank is better."""
+        return (-cost if self.maximise else cost,)
+
+    def solution_fields(self, solution: Solution) -> dict[str, Any]:
+        """The entries that give a solution in JSON."""
+        return {"solution": solution}
+
     def remark(self, solution: Solution) -> str | None:
         """Why the cost of this feasible solution may not be comparable with published values."""
         return None

@@ -1,67 +1,52 @@
-"""One routing instance in its file's own units, and the checks by which it refuses bad fields."""
+"""One routing instance in its file's own units."""
 
 import copy
 import re
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rl4co_like.errors import InputError, require_count, require_flag, require_known
-from rl4co_like.limits import MAX_MATRIX_NODES, MAX_NODES
-from rl4co_like.problems.distances import METRICS, ROUNDINGS, SPHERICAL, Distances, project
-from rl4co_like.problems.fields import (
-    Floats,
-    Integers,
-    NodeError,
-    format_number,
-    freeze_array,
-    require_positive,
-    set_field,
-)
+from rl4co_like.errors import InputError
+from rl4co_like.limits import MAX_MATRIX_NODES
+from rl4co_like.problems.distances import SPHERICAL, Distances, project
+from rl4co_like.problems.fields import Floats, Integers, format_number
 from rl4co_like.problems.instance import Instance, Solution
-from rl4co_like.problems.windows import reach_faults, window_faults
+from rl4co_like.problems.route_checks import check_fields
+from rl4co_like.problems.vehicles import VehicleType
 
 Tour = list[int]
-"""A closed tour, without its first node again: of all nodes (tsp, atsp), or of the depot and some (op)."""
+"""A closed tour, without its first node again: of all nodes (tsp, atsp), or of the depot and some (op).
+For an shpp, the path from the first node to the last."""
 Routes = list[list[int]]
-"""Each vehicle's customers, without the depot (cvrp, cvrptw, vrp)."""
+"""Each vehicle's customers, without the depot. With a `fleet`, route k is that of vehicle k: an unused
+vehicle has an empty route, which may be left out at the end."""
 
-SLACK = 1e-12
-"""The share by which a sum of unrounded lengths may pass its bound: float64 cannot tell less apart."""
-_NODE_RULES = ("demands", "pickups", "time_windows", "service_times", "scores", "penalties")
-_VEHICLE_RULES = ("capacity", "vehicles", "max_length", "min_score", "open_routes")
-# The rules that each problem needs, and those that it may have.
-_RULES = {
-    "tsp": ((), ("fixed_edges",)),
-    "atsp": ((), ("fixed_edges",)),
-    "cvrp": (("demands", "capacity"), ("vehicles",)),
-    "cvrptw": (("demands", "capacity", "time_windows"), ("vehicles", "service_times")),
-    "op": (("scores", "max_length"), ()),
-    "vrp": ((), _NODE_RULES + _VEHICLE_RULES),
-}
+_NODE_FIELDS = ("coordinates", "demands", "pickups", "time_windows", "service_times", "scores", "penalties")
 _FIXED_FLEET_NAME = re.compile(r"[ABEFMP]-n\d+-k(\d{1,4})", re.IGNORECASE)
 _ROWS_AT_ONCE = 256
 
 
 @dataclass(frozen=True, eq=False)
 class RoutingInstance(Instance):
-    """A tsp, atsp, cvrp, cvrptw or op, or a vrp: one depot and any of the vehicles' and customers' rules.
+    """A tour, a path or vehicles' routes, with the rules that they must keep.
 
     Nodes count from 0 in file order. The arrays are read-only copies of those given. A rule that is None does
     not apply.
 
     Attributes:
         name: What results call the instance.
-        problem: One of those six names.
+        problem: `tsp`, `atsp`, `shpp` (a path from the first node to the last), `op`, `cvrp`, `cvrptw`,
+            `mtvrp` (any of open routes, backhauls, limits, windows and several depots), `hfvrp` (a mixed
+            fleet), `pcvrptw` (optional customers), `pdptw` (pairs), or `vrp` (any rule but pairs).
         coordinates: float64 `[n, 2]` or `[n, 3]`; latitude and longitude under `geo` and `great_circle`.
             Under `explicit` they are the file's display data, or None.
         rounding: One of `ROUNDINGS`, applied to each edge.
         demands: int64 `[n]`, 0 at the depot.
         capacity: What one vehicle carries.
-        depot: The node at which every route starts and ends.
+        depot: The node at which every route starts and ends; with a `fleet`, that of its first type.
         identifiers: int64 `[n]`, the file's own number for each node: consecutive numbers in any order.
             None means 1 to n.
         metric: One of `METRICS`: how an edge's length follows from `coordinates`, or `explicit`.
@@ -72,7 +57,7 @@ class RoutingInstance(Instance):
         load_scale: `demands` and `capacity` are the file's values times this, which makes them whole.
         time_windows: float64 `[n, 2]`, the earliest and latest start of service. The depot's bounds every
             departure and return. The latest may be infinite.
-        service_times: float64 `[n]`, 0 at the depot; zeros if not given.
+        service_times: float64 `[n]`, 0 at the depot; with `time_windows`, zeros if not given.
         speed: Distance for each unit of time.
         scores: float64 `[n]`, earned by a visit; the depot's counts too. Visits are then optional, and
             without `penalties` the objective is the score.
@@ -82,6 +67,14 @@ class RoutingInstance(Instance):
         open_routes: Whether routes end at their last customer, whenever the depot closes.
         penalties: float64 `[n]`, the cost, added to the length, of leaving each customer out.
         min_score: With `scores` and `penalties`, the least score to collect (prize collecting).
+        max_duration: The most that one route may take, in travel, service and waiting. A vehicle may leave
+            late to avoid waiting.
+        fleet: The types of vehicle, in place of `capacity`, `depot`, `vehicles`, `max_length` and
+            `max_duration`. Vehicles are numbered type by type.
+        pairs: int64 `[k, 2]`, each a pickup and its delivery, which one route visits in that order. The load
+            is the pickup's entry in `demands`.
+        vehicles_first: Whether fewer routes are better, whatever they cost.
+        min_max: Whether the objective is the longest duration of a route.
     """
 
     family = "routes"
@@ -111,18 +104,14 @@ class RoutingInstance(Instance):
     open_routes: bool = False
     penalties: Floats | None = None
     min_score: float | None = None
+    max_duration: float | None = None
+    fleet: tuple[VehicleType, ...] | None = None
+    pairs: Integers | None = None
+    vehicles_first: bool = False
+    min_max: bool = False
 
     def __post_init__(self) -> None:
-        _check_rules(self)
-        _check_geometry(self)
-        _check_nodes(self)
-        if self.fixed_edges is not None:
-            _check_fixed_edges(self)
-        if self.capacity is not None:
-            _check_loads(self)
-        if self.time_windows is not None:
-            _check_times(self)
-        _check_amounts(self)
+        check_fields(self)
 
     @property
     def size(self) -> int:
@@ -144,6 +133,8 @@ class RoutingInstance(Instance):
     @property
     def env_names(self) -> tuple[str, ...]:
         """A tsp is also an atsp, which is more faithful where coordinates only hint at the costs."""
+        if self.problem == "shpp":
+            return self.as_tour().env_names
         if self.coordinates is None:
             return () if self.has_depot else ("atsp",)
         if self.problem != "tsp":
@@ -153,8 +144,8 @@ class RoutingInstance(Instance):
 
     @property
     def has_depot(self) -> bool:
-        """False for a tour through all nodes."""
-        return self.problem not in ("tsp", "atsp")
+        """False for a tour or a path through all nodes."""
+        return self.problem not in ("tsp", "atsp", "shpp")
 
     @property
     def has_routes(self) -> bool:
@@ -165,6 +156,33 @@ class RoutingInstance(Instance):
     def visits_all(self) -> bool:
         """Whether no visit is optional."""
         return self.scores is None and self.penalties is None
+
+    @property
+    def vehicle_types(self) -> tuple[VehicleType, ...]:
+        """The `fleet`, or else the one type that the other fields describe. Each has a `speed`."""
+        if self.fleet is not None:
+            return tuple(each if each.speed else replace(each, speed=self.speed) for each in self.fleet)
+        count = self.vehicles if self.has_routes else 1
+        limits = self.max_length, self.max_duration
+        return (VehicleType(count, self.capacity, self.depot, 0, 1, *limits, self.speed),)
+
+    @property
+    def depots(self) -> Integers:
+        """The nodes at which vehicles start, in increasing order."""
+        nodes = [self.depot] if self.fleet is None else [each.depot for each in self.fleet]
+        return np.unique(np.array(nodes if self.has_depot else [], dtype=np.int64))
+
+    @property
+    def vehicle_counts(self) -> list[int]:
+        """The number of vehicles of each type. A type without a limit has one for each customer."""
+        customers = max(self.size - len(self.depots), 1)
+        return [each.count or customers for each in self.vehicle_types]
+
+    @property
+    def type_of_vehicle(self) -> Integers:
+        """Each vehicle's index in `vehicle_types`, `[vehicles]`."""
+        counts = self.vehicle_counts
+        return np.repeat(np.arange(len(counts)), counts)
 
     @property
     def is_plane(self) -> bool:
@@ -180,6 +198,18 @@ class RoutingInstance(Instance):
     def conventions(self) -> dict[str, str]:
         """The rounding rule."""
         return {"rounding": self.rounding}
+
+    def rank(self, solution: Solution, cost: float) -> tuple[float, ...]:
+        """With `vehicles_first`, the number of routes comes before the cost."""
+        rank = super().rank(solution, cost)
+        return (sum(len(route) > 0 for route in solution), *rank) if self.vehicles_first else rank
+
+    def solution_fields(self, solution: Solution) -> dict[str, Any]:
+        """With a `fleet`, only the routes that are driven, and under `vehicles` the vehicle of each."""
+        if self.fleet is None:
+            return super().solution_fields(solution)
+        used = [vehicle for vehicle, route in enumerate(solution) if len(route)]
+        return {"solution": [solution[vehicle] for vehicle in used], "vehicles": used}
 
     def remark(self, solution: Solution) -> str | None:
         """The number of routes, if it is not the one that published values assume."""
@@ -234,158 +264,35 @@ class RoutingInstance(Instance):
             return project(self.distances.values)
         return self.coordinates[:, :2].copy()
 
+    def as_tour(self) -> "RoutingInstance":
+        """An shpp as the tsp or atsp whose tours keep the edge from its last node to its first."""
+        problem = "tsp" if self.distances.is_symmetric() else "atsp"
+        return replace(self, problem=problem, fixed_edges=[[self.size - 1, 0]] if self.size > 2 else None)
+
+    def to_path(self, tour: Tour) -> Tour:
+        """A tour of `as_tour()` as the path from the first node to the last."""
+        rest = tour[tour.index(0) + 1 :] + tour[: tour.index(0)]
+        return [0, *(rest[::-1] if rest[:1] == [self.size - 1] else rest)]
+
     def subset(self, nodes: ArrayLike, **changes: Any) -> "RoutingInstance":
         """The same rules among `nodes`, numbered in that order, of which the first must be any depot.
 
-        Fixed edges, labels and the file's numbers are left out. `changes` replace rules. Nothing is checked.
+        Fixed edges, labels and the file's numbers are left out, and so are pairs and vehicle types whose
+        nodes are. `changes` replace rules. Nothing is checked.
         """
         nodes, part = np.asarray(nodes), copy.copy(self)
         fields = vars(part)
         fields |= {"depot": 0, "identifiers": None, "labels": None, "fixed_edges": None}
-        fields |= {
-            key: fields[key][nodes] for key in ("coordinates", *_NODE_RULES) if fields[key] is not None
-        }
+        fields |= {key: fields[key][nodes] for key in _NODE_FIELDS if fields[key] is not None}
         fields["distances"] = self.distances.subset(nodes)
         if self.weights is not None:
             fields["weights"] = part.distances.values
+        position = np.full(self.size, -1)
+        position[nodes] = np.arange(len(nodes))
+        if self.pairs is not None:
+            fields["pairs"] = position[self.pairs][(position[self.pairs] >= 0).all(1)]
+        if self.fleet is not None:
+            kept = [each for each in self.fleet if position[each.depot] >= 0]
+            fields["fleet"] = tuple(replace(each, depot=int(position[each.depot])) for each in kept)
         fields |= changes
         return part
-
-
-def _check_rules(instance: RoutingInstance) -> None:
-    require_known("routing problem", instance.problem, _RULES)
-    require_known("rounding", instance.rounding, ROUNDINGS)
-    require_known("metric", instance.metric, METRICS)
-    require_flag("open_routes", instance.open_routes)
-    needed, optional = _RULES[instance.problem]
-    values = {rule: getattr(instance, rule) for rule in (*_NODE_RULES, *_VEHICLE_RULES, "fixed_edges")}
-    given = [rule for rule, value in values.items() if value is not None and value is not False]
-    for rule in values:
-        if rule in needed and rule not in given:
-            raise InputError(f"a {instance.problem} instance needs {rule}")
-        if rule in given and rule not in needed + optional:
-            raise InputError(f"a {instance.problem} instance has no {rule}")
-    pairs = (
-        ("demands", "capacity"),
-        ("pickups", "capacity"),
-        ("min_score", "scores"),
-        ("min_score", "penalties"),
-    )
-    for rule, other in pairs:
-        if rule in given and other not in given:
-            raise InputError(f"an instance with {rule} needs {other}")
-
-
-def _check_geometry(instance: RoutingInstance) -> None:
-    if (instance.metric == "explicit") != (instance.weights is not None):
-        raise InputError("weights and the metric 'explicit' go together")
-    if instance.weights is not None:
-        weights = freeze_array(instance, "weights", "n", "n", minimum=0)
-        if weights.shape[0] != weights.shape[1] or weights.diagonal().any():
-            raise InputError("weights must be a square matrix with a zero diagonal")
-        if instance.problem == "tsp" and (weights != weights.T).any():
-            raise InputError("the weights of a tsp must be symmetric; those of an atsp need not be")
-    if instance.weights is None or instance.coordinates is not None:
-        nodes = "n" if instance.weights is None else instance.size
-        points = freeze_array(instance, "coordinates", nodes, "2 or 3")
-        if points.shape[1] not in ((2,) if instance.metric in ("att", "geo", "great_circle") else (2, 3)):
-            raise InputError(f"coordinates of shape {list(points.shape)} do not suit {instance.metric}")
-        if instance.metric == "great_circle":
-            for node, axis in np.argwhere(np.abs(points) > [90, 360])[:1]:
-                angle = f"{('latitude', 'longitude')[axis]} {format_number(points[node, axis])}"
-                raise NodeError("coordinates", node, f"has {angle}, which is not on the globe")
-    if not 1 <= instance.size <= MAX_NODES:
-        raise InputError(f"an instance must have 1 to {MAX_NODES:,} nodes, not {instance.size:,}")
-
-
-def _check_nodes(instance: RoutingInstance) -> None:
-    set_field(instance, "depot", require_count("depot", instance.depot, minimum=0))
-    if instance.depot >= instance.size:
-        raise InputError(f"depot {instance.depot} is not one of the nodes 0 to {instance.size - 1}")
-    if instance.vehicles is not None:
-        set_field(instance, "vehicles", require_count("vehicles", instance.vehicles))
-    if instance.identifiers is not None:
-        identifiers = freeze_array(instance, "identifiers", instance.size, whole=True)
-        if (np.diff(np.sort(identifiers)) != 1).any():
-            raise InputError("identifiers must be consecutive numbers, each used once")
-    if instance.labels is not None:
-        if len(instance.labels) != instance.size:
-            raise InputError(f"there are {len(instance.labels)} labels for {instance.size} nodes")
-        set_field(instance, "labels", tuple(map(str, instance.labels)))
-
-
-def _check_fixed_edges(instance: RoutingInstance) -> None:
-    edges = freeze_array(instance, "fixed_edges", "k", 2, whole=True, minimum=0)
-    if (edges >= instance.size).any():
-        raise InputError(f"fixed_edges must join the nodes 0 to {instance.size - 1}")
-    sides = [(edges[:, 0], 1), (edges[:, 1], 1)] if instance.problem == "atsp" else [(edges.ravel(), 2)]
-    for nodes, most in sides:
-        for node in np.flatnonzero(np.bincount(nodes) > most)[:1]:
-            raise NodeError("fixed_edges", node, "has more fixed edges than a tour can use")
-    other_end = list(range(instance.size))  # of the path that ends at each node
-    for count, (first, second) in enumerate(edges.tolist(), start=1):
-        start, end = other_end[first], other_end[second]
-        if start == second and count < instance.size:
-            raise NodeError("fixed_edges", first, "is on a cycle of fixed edges that leaves out other nodes")
-        other_end[start], other_end[end] = end, start
-
-
-def _check_loads(instance: RoutingInstance) -> None:
-    capacity, load = require_count("capacity", instance.capacity), instance.describe_load
-    set_field(instance, "capacity", capacity)
-    set_field(instance, "load_scale", require_count("load_scale", instance.load_scale))
-    for field, noun in (("demands", "demand"), ("pickups", "pickup")):
-        if getattr(instance, field) is None:
-            continue
-        loads = freeze_array(instance, field, instance.size, whole=True)
-        if amount := loads[instance.depot]:
-            raise NodeError(
-                field, instance.depot, f"is the depot, so its {noun} must be 0, not {load(amount)}"
-            )
-        for node in np.flatnonzero((loads < 0) | (loads > capacity))[:1]:
-            bound = "below 0" if loads[node] < 0 else f"above the capacity {load(capacity)}"
-            raise NodeError(field, node, f"has {noun} {load(loads[node])}, {bound}")
-        total, vehicles = sum(loads.tolist()), instance.vehicles
-        if vehicles is not None and instance.visits_all and total > vehicles * capacity:
-            raise InputError(
-                f"the {field} add up to {load(total)}, more than a fleet of {vehicles} "
-                f"with capacity {load(capacity)} can carry"
-            )
-
-
-def _check_times(instance: RoutingInstance) -> None:
-    size, depot, number = instance.size, instance.depot, format_number
-    set_field(instance, "speed", require_positive("speed", instance.speed))
-    if instance.service_times is None:
-        set_field(instance, "service_times", np.zeros(size))
-    service = freeze_array(instance, "service_times", size)
-    opens, closes = freeze_array(instance, "time_windows", size, 2, finite=False).T
-    for node in np.flatnonzero(service < 0)[:1]:
-        raise NodeError("service_times", node, f"has service time {number(service[node])}, below 0")
-    if service[depot]:
-        cause = f"is the depot, so its service time must be 0, not {number(service[depot])}"
-        raise NodeError("service_times", depot, cause)
-
-    nodes, faults = np.arange(size), window_faults(opens, closes)
-    arrivals = opens[depot] + instance.travel_times(depot, nodes)
-    if instance.problem != "vrp":  # There a visit may be optional, and the search says if none is feasible.
-        deadlines = closes * (1 + SLACK)
-        latest_starts = deadlines[depot] - service - instance.travel_times(nodes, depot)
-        faults |= reach_faults(opens, deadlines, arrivals, latest_starts)
-    for cause, where in faults.items():
-        for node in np.flatnonzero(where)[:1]:
-            window = f"{number(opens[node])} to {number(closes[node])}"
-            times = f"first arrival {number(arrivals[node])}, depot closes {number(closes[depot])}"
-            raise NodeError("time_windows", node, f"has the time window {window}, which {cause} ({times})")
-
-
-def _check_amounts(instance: RoutingInstance) -> None:
-    for field in ("scores", "penalties", "service_times"):
-        if getattr(instance, field) is not None:
-            freeze_array(instance, field, instance.size, minimum=0)
-    for field in ("max_length", "min_score"):
-        if getattr(instance, field) is not None:
-            set_field(instance, field, float(freeze_array(instance, field, minimum=0, finite=False)))
-    total = 0 if instance.scores is None else instance.scores.sum()
-    if instance.min_score and instance.min_score > total * (1 + SLACK):
-        raise InputError(f"min_score is {instance.min_score:g}, but all scores add up to {total:g}")

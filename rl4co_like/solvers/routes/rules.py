@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from rl4co_like.errors import InputError
 from rl4co_like.problems import Routes, RoutingInstance, verify
-from rl4co_like.problems.fields import Floats, Integers
-from rl4co_like.problems.routing import SLACK
+from rl4co_like.problems.fields import SLACK, Floats, Integers
 from rl4co_like.solvers.checks import require_each_once, whole_numbers
 
 MAX_SUM = 2**60  # PyVRP and numba add loads and costs in int64, unchecked
