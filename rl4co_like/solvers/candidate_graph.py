@@ -8,8 +8,9 @@ from rl4co_like.problems import METRICS, ROUNDINGS, Distances
 from rl4co_like.problems.distances import EUCLIDEAN, EXACT, EXPLICIT, measure, round_lengths
 from rl4co_like.problems.fields import Floats, Integers
 from rl4co_like.solvers.compiled import inlined, inner, shared
-from rl4co_like.solvers.neighbours import candidates, smallest_in_rows
+from rl4co_like.solvers.neighbours import _alpha_nearest, smallest_in_rows
 from rl4co_like.solvers.scales import usual_mean
+from rl4co_like.solvers.tours.quadrants import surrounding
 
 DOUBLED = len(METRICS)
 FREE = -1
@@ -27,6 +28,14 @@ class Graph(NamedTuple):
     neighbour_distances: Floats  # [n, k]
     partners: Integers  # [n, 2] the other ends of a node's fixed edges, or FREE
     tolerance: float  # a smaller gain may be float error, and taking it could cycle for ever
+
+
+def candidates(distances: Distances, count: int) -> Integers:
+    """`[n, min(count, n - 1)]` other nodes for each of n >= 2, nearest first. Distances are symmetric."""
+    choose = _alpha_nearest if distances.metric == "explicit" else surrounding
+    chosen = choose(distances.values, min(count, len(distances) - 1))
+    lengths = distances(np.arange(len(distances))[:, None], chosen)
+    return np.take_along_axis(chosen, np.argsort(lengths, axis=1, kind="stable"), axis=1)
 
 
 def build_graph(distances: Distances, num_neighbours: int, fixed_edges: Integers | None = None) -> Graph:

@@ -12,6 +12,7 @@ from rl4co_like.solvers.schedules.orders import improve_order, search_order
 __all__ = ["improve_flow_shop", "search_flow_shop"]
 
 JOBS_REMOVED = 4
+MAX_FIRST_WORK = 2 * 10**8  # jobs times operations: about half a second
 TEMPERATURE = 0.04  # in mean durations
 
 
@@ -43,7 +44,7 @@ def improve_flow_shop(
 class FlowShop:
     def __init__(self, instance: FlowShopInstance) -> None:
         self.durations = instance.durations.astype(np.float64, order="C")
-        self.size = len(self.durations)
+        self.size, self.num_operations = len(self.durations), self.durations.size
         self.temperature = TEMPERATURE * usual_mean(self.durations)
         through = self.durations.cumsum(axis=1)
         idle = (through - self.durations).min(axis=0) + (through[:, -1:] - through).min(axis=0)
@@ -58,8 +59,12 @@ class FlowShop:
 
     def first_order(self) -> Integers:
         order = np.argsort(-self.durations.sum(axis=1), kind="stable")
-        self._insert(order, order.copy(), 0)
-        return order
+        # The rule is quadratic in the jobs, so a huge shop is dealt into batches that run one after another.
+        count = min(self.size * self.num_operations // MAX_FIRST_WORK + 1, self.size)
+        batches = [order[first::count].copy() for first in range(count)]
+        for batch in batches:
+            self._insert(batch, batch.copy(), 0)
+        return np.concatenate(batches)
 
     def place(self, order: Integers, jobs: Integers) -> float:
         return self._insert(order, jobs, self.size)
@@ -72,7 +77,7 @@ class FlowShop:
         self._insert(order, jobs, self.size - len(jobs))
 
     def _insert(self, order: Integers, jobs: Integers, length: int) -> float:
-        heads, tails = np.zeros((2, self.size + 1, self.durations.shape[1]))
+        heads, tails = np.zeros((2, len(order) + 1, self.durations.shape[1]))
         return _insert_jobs(self.durations, order, jobs, length, heads, tails)
 
 

@@ -24,7 +24,7 @@ __all__ = ["improve_schedule", "search_schedule"]
 
 METHODS = ("both", "tabu", "cp-sat")
 STALLED_STEPS_PER_OPERATION = 2000  # after so many steps without a new best, CP-SAT takes over
-OPERATIONS_PER_SLICE = 100_000  # Python sees the clock and Ctrl-C only between compiled calls
+OPTIONS_PER_SLICE = 100_000  # Python sees the clock and Ctrl-C only between compiled calls
 IMPROVING_STEPS = 1000
 
 
@@ -54,13 +54,26 @@ def search_schedule(
     Returns:
         A feasible schedule that ends no later than the start.
     """
-    deadline, randoms, shop = Deadline(seconds), worker_generators(seed, workers), job_shop.check_shop(jobs)
+    deadline = Deadline(seconds)
+    return search_shop(job_shop.check_shop(jobs), schedule, deadline, seed, workers, method)
+
+
+def search_shop(
+    shop: JobShop,
+    schedule: Sequence[Sequence[Sequence[int]]] | None,
+    deadline: Deadline,
+    seed: int = 0,
+    workers: int = 1,
+    method: str = "both",
+) -> Schedule:
+    """`search_schedule` on flat arrays."""
+    randoms = worker_generators(seed, workers)
     require_known("method", method, METHODS)
     found = [
         job_shop.most_work_remaining(shop) if schedule is None else job_shop.check_schedule(shop, schedule)
     ]
     bound = job_shop.lower_bound(shop)
-    if method != "tabu" and seconds > 0 and (obstacle := cp_sat.obstacle(shop, found[0], workers)):
+    if method != "tabu" and deadline.seconds > 0 and (obstacle := cp_sat.obstacle(shop, found[0], workers)):
         if method == "cp-sat":
             raise InputError(f"CP-SAT {obstacle}")
         method = "tabu"
@@ -92,8 +105,14 @@ def improve_schedule(
     seed: int = 0,
 ) -> Schedule:
     """A short tabu search, of 1,000 moves by default, that needs no OR-Tools. See `search_schedule`."""
-    shop, [random] = job_shop.check_shop(jobs), worker_generators(seed, 1)
-    best = job_shop.check_schedule(shop, schedule)
+    return improve_shop(job_shop.check_shop(jobs), schedule, max_iterations, seed)
+
+
+def improve_shop(
+    shop: JobShop, schedule: Sequence[Sequence[Sequence[int]]], max_iterations: int | None, seed: int = 0
+) -> Schedule:
+    """`improve_schedule` on flat arrays."""
+    best, [random] = job_shop.check_schedule(shop, schedule), worker_generators(seed, 1)
     moves = check_max_iterations(IMPROVING_STEPS if max_iterations is None else max_iterations)
     if best.makespan(shop) > job_shop.lower_bound(shop):
         tabu = build_tabu(shop, best, random)
@@ -105,7 +124,7 @@ def improve_schedule(
 def _run_tabu(shop: JobShop, tabus: list[Tabu], bound: int, deadline: Deadline, hands_over: bool) -> None:
     size = len(shop.option_bounds) - 1
     with deadline.paused():
-        take_steps(shop, tabus[0], 1)
+        take_steps(shop, tabus[0], 0)
 
     def is_over() -> bool:
         stalled_for = min(tabu.counters[STEPS] - tabu.counters[STEPS_AT_BEST] for tabu in tabus)
@@ -115,6 +134,6 @@ def _run_tabu(shop: JobShop, tabus: list[Tabu], bound: int, deadline: Deadline, 
 
     def work(worker: int) -> None:
         while not is_over():
-            take_steps(shop, tabus[worker], OPERATIONS_PER_SLICE // size + 1)
+            take_steps(shop, tabus[worker], OPTIONS_PER_SLICE // len(shop.machines) + 1)
 
     run_workers(work, len(tabus), deadline)

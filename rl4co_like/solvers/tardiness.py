@@ -63,6 +63,7 @@ class SingleMachine:
     def __init__(self, instance: TardinessInstance) -> None:
         columns = [instance.durations, instance.weights, instance.due_dates]
         self.jobs, self.size = np.column_stack(columns).astype(np.float64), instance.size
+        self.num_operations = self.size
         self.temperature = TEMPERATURE * usual_mean(self.jobs[:, 0]) * usual_mean(self.jobs[:, 1])
 
     def cost(self, order: Integers) -> float:

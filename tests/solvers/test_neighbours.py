@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rl4co_like.problems import Distances
-from rl4co_like.solvers.neighbours import candidates
+from rl4co_like.solvers.candidate_graph import candidates
 
 
 @pytest.mark.parametrize(
@@ -45,3 +45,16 @@ def test_candidates_link_distant_clusters(as_matrix):
     if as_matrix:
         distances = Distances.of(distances(*np.indices((200, 200))), "explicit", "exact")
     assert (candidates(distances, 8)[:100] >= 100).any()
+
+
+@pytest.mark.parametrize("size", [9, 13, 97, 700])
+def test_candidates_are_the_nearest_in_each_quadrant_and_then_of_all(size):
+    points = np.random.default_rng(size).random((size, 2)) ** 3
+    for node, found in enumerate(candidates(Distances.of(points), 8).tolist()):
+        offsets = points - points[node]
+        if np.sort(np.abs(offsets), axis=0)[1].min() < 1e-6:
+            continue  # Noise decides the quadrant.
+        others = np.argsort(np.hypot(*offsets.T))[1:]
+        quadrants = (offsets[others] > 0) @ [1, 2]
+        spread = [other for quadrant in range(4) for other in others[quadrants == quadrant][:2]]
+        assert set(found) == set(list(dict.fromkeys([*spread, *others]))[:8])

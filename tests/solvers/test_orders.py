@@ -75,6 +75,15 @@ def test_ctrl_c_returns_the_best_so_far(ctrl_c_after, problem):
     assert cost(order) < cost(range(120))
 
 
+def test_a_flow_shop_that_is_too_large_for_one_insertion_pass_starts_from_batches(monkeypatch):
+    cost, search, _ = flow_shop(120, 0)
+    whole = search(seconds=0)
+    monkeypatch.setattr("rl4co_like.solvers.flow_shop.MAX_FIRST_WORK", 20_000)
+    order = search(seconds=0)
+    assert sorted(order) == list(range(120))
+    assert cost(whole) < cost(order) < cost(range(120))
+
+
 def test_bad_input_is_named():
     with pytest.raises(InputError, match="durations"):
         search_flow_shop([1, 2], seconds=0)

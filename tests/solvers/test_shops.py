@@ -78,6 +78,24 @@ def test_moves_never_make_a_cycle(seed):
         assert makespan(jobs, improve_schedule(jobs, start)) <= makespan(jobs, start)
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_the_first_schedule_dispatches_by_most_work_remaining(seed):
+    jobs = ragged_shop(seed, np.random.default_rng(seed).integers(6, size=9), 1 + seed % 3)
+    expected, ready, free_at = [[] for _ in jobs], [0] * len(jobs), dict.fromkeys((0, 2, 4), 0)
+
+    def rank(job):
+        rest = jobs[job][len(expected[job]) :]
+        start = max(ready[job], min(free_at[machine] for machine, _ in rest[0]))
+        return start, -sum(min(time for _, time in choices) for choices in rest), job
+
+    while waiting := [job for job, steps in enumerate(expected) if len(steps) < len(jobs[job])]:
+        now, _, job = min(map(rank, waiting))
+        machine, time = min(jobs[job][len(expected[job])], key=lambda on: max(now, free_at[on[0]]) + on[1])
+        expected[job].append([machine, max(now, free_at[machine])])
+        ready[job] = free_at[machine] = expected[job][-1][1] + time
+    assert search_schedule(jobs, seconds=0) == expected
+
+
 def test_tabu_search_matches_the_optimum_that_cp_sat_proves(ticking_clock):
     jobs = square_shop(8)
     optimum = makespan(jobs, search_schedule(jobs, seconds=600, method="cp-sat"))

@@ -3,13 +3,14 @@
 from typing import Any
 
 from rl4co_like.problems import (
-    INELIGIBLE,
     FlowShopInstance,
     JobShopInstance,
     SchedulingInstance,
     Solution,
     verify,
 )
+from rl4co_like.solvers.deadline import Deadline
+from rl4co_like.solvers.schedules.job_shop import flatten
 
 
 def initial_solution(instance: SchedulingInstance) -> tuple[str, Solution]:
@@ -20,14 +21,17 @@ def initial_solution(instance: SchedulingInstance) -> tuple[str, Solution]:
     return name, search(instance, seconds=0)
 
 
-def search(instance: SchedulingInstance, start: Solution = None, **options: Any) -> Solution:
+def search(
+    instance: SchedulingInstance, start: Solution = None, *, seconds: float, **options: Any
+) -> Solution:
     if isinstance(instance, JobShopInstance):
-        from rl4co_like.solvers.shops import search_schedule
+        from rl4co_like.solvers.shops import search_shop
 
-        return search_schedule(_jobs(instance), start, **options)
+        deadline = Deadline(seconds)
+        return search_shop(flatten(instance), start, deadline, **options)
     from rl4co_like.solvers.schedules.orders import search_order
 
-    return search_order(_sequencing(instance), start, **options).tolist()
+    return search_order(_sequencing(instance), start, seconds, **options).tolist()
 
 
 def improve(
@@ -36,19 +40,12 @@ def improve(
     if not verify(instance, solution).feasible:
         return solution
     if isinstance(instance, JobShopInstance):
-        from rl4co_like.solvers.shops import improve_schedule
+        from rl4co_like.solvers.shops import improve_shop
 
-        return improve_schedule(_jobs(instance), solution, max_iterations=max_iterations)
+        return improve_shop(flatten(instance), solution, max_iterations)
     from rl4co_like.solvers.schedules.orders import improve_order
 
     return improve_order(_sequencing(instance), solution, max_iterations).tolist()
-
-
-def _jobs(instance: JobShopInstance) -> Any:
-    return [
-        [[(machine, time) for machine, time in enumerate(row) if time != INELIGIBLE] for row in job.tolist()]
-        for job in instance.jobs()
-    ]
 
 
 def _sequencing(instance: Any) -> Any:

@@ -12,13 +12,16 @@ from rl4co_like.solvers.deadline import Deadline
 from rl4co_like.solvers.interrupts import until_interrupted
 from rl4co_like.solvers.parallel import run_workers, worker_generators
 
-JOBS_PER_SLICE = 100  # Python sees the clock and Ctrl-C only between compiled calls
+# Python sees the clock and Ctrl-C only between compiled calls.
+MAX_JOBS_PER_SLICE = 100
+OPERATIONS_PER_SLICE = 10**7
 
 
 class Sequencing(Protocol):
     """A problem whose solutions are orders `[n]`. Moves change an order in place."""
 
     size: int
+    num_operations: int  # placing a job takes time in proportion
     temperature: float  # the mean worsening that is accepted
     lower_bound: float
 
@@ -54,6 +57,7 @@ def search_order(
         problem.place(np.arange(problem.size), np.arange(0))
     start = problem.first_order() if start is None else start
     bests = [(problem.cost(start), start)] * workers
+    at_once = min(OPERATIONS_PER_SLICE // problem.num_operations + 1, MAX_JOBS_PER_SLICE)
 
     def work(worker: int) -> None:
         random, (cost, current) = randoms[worker], bests[worker]
@@ -62,9 +66,10 @@ def search_order(
             trial_cost, improves = math.inf, True
             while improves and not deadline.passed():
                 before, jobs = trial_cost, random.permutation(problem.size)
-                for first in range(0, problem.size, JOBS_PER_SLICE):
-                    if first == 0 or not deadline.passed():
-                        trial_cost = problem.place(trial, jobs[first : first + JOBS_PER_SLICE])
+                for first in range(0, problem.size, at_once):
+                    if first and deadline.passed():
+                        break
+                    trial_cost = problem.place(trial, jobs[first : first + at_once])
                 improves = trial_cost < before
                 if trial_cost < bests[worker][0]:
                     bests[worker] = trial_cost, trial.copy()

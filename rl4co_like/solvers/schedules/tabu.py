@@ -48,8 +48,12 @@ def build_tabu(shop: JobShop, schedule: FlatSchedule, random: np.random.Generato
     links[OPTION, :size] = schedule.options
     # Operations of no duration are ordered as in their jobs, which rules out a cycle.
     by_time = np.lexsort((schedule.starts + shop.durations[schedule.options], schedule.starts))
-    for machine in range(num_machines):
-        ring = np.append(size + machine, by_time[shop.machines[schedule.options[by_time]] == machine])
+    hosts = shop.machines[schedule.options[by_time]]
+    queues = np.split(
+        by_time[np.argsort(hosts, kind="stable")], np.bincount(hosts, minlength=num_machines).cumsum()
+    )
+    for machine, queue in enumerate(queues[:-1]):
+        ring = np.append(size + machine, queue)
         links[BEFORE, ring], links[AFTER, ring] = np.roll(ring, 1), np.roll(ring, -1)
     counters = np.zeros(TO + 1, dtype=np.int64)
     counters[[BEST, RANDOM, STEPS_AT_RESTART]] = NEVER, random.integers(2**62), -RANDOM_STEPS

@@ -12,7 +12,7 @@ from rl4co_like.solvers.checks import UNLIMITED, check_max_iterations, check_ord
 from rl4co_like.solvers.deadline import Deadline
 from rl4co_like.solvers.interrupts import until_interrupted
 from rl4co_like.solvers.parallel import run_workers, worker_generators
-from rl4co_like.solvers.tours import construction, lin_kernighan as lk
+from rl4co_like.solvers.tours import construction, lin_kernighan as lk, quadrants
 from rl4co_like.solvers.tours.array import build_tour
 
 # A lone descent can afford a wider look than one that repairs a kick.
@@ -65,27 +65,40 @@ class Cities:
         deadline, randoms, start = Deadline(seconds), worker_generators(seed, workers), self.start(tour)
         if not self.have_choice or deadline.passed():
             return start
+        if self.directed or self.distances.metric == "explicit":
+            return self._search(start, deadline, randoms)
+        # Numbered along the tour, cities that are near each other are also near in memory.
+        renumbered = Cities(self.distances.subset(start), np.argsort(start)[self.fixed_edges])
+        return start[renumbered._search(np.arange(self.size), deadline, randoms)]
+
+    def _search(self, start: Integers, deadline: Deadline, randoms: list[np.random.Generator]) -> Integers:
         order = self._to_graph(start)
         states = [(build_tour(order), lk.build_search(order)) for _ in randoms]
 
         def work(worker: int) -> None:
             current, search = states[worker]
-            lk.queue_every_city(current, search)
-            while search.queue_span[1] and not deadline.passed():
-                lk.descend(graph, current, search, lk.MAX_DEPTH, UNLIMITED, LOOKS_PER_SLICE)
+            try:
+                # Single moves come first: they gain most, and a chain that fails has to be undone.
+                for depth in (1, lk.MAX_DEPTH):
+                    lk.queue_every_city(current, search)
+                    while search.queue_span[1] and not deadline.passed():
+                        lk.descend(graph, current, search, depth, UNLIMITED, LOOKS_PER_SLICE)
+            finally:
                 search.best_order[:], search.excess[:] = current.order, 0
             while not deadline.passed():
                 draws = randoms[worker].integers(2**62, size=(KICKS_PER_SLICE, lk.DRAWS_PER_KICK))
                 lk.kick_and_repair(graph, current, search, lk.MAX_DEPTH, draws)
 
         with until_interrupted():
+            with deadline.paused():
+                quadrants.load_kernel()
             graph = self._graph(SEARCH_NEIGHBOURS)
             with deadline.paused():  # calls with nothing to do
                 lk.descend(graph, *states[0], lk.MAX_DEPTH, 0, 0)
                 lk.kick_and_repair(
                     graph, *states[0], lk.MAX_DEPTH, np.zeros((0, lk.DRAWS_PER_KICK), np.int64)
                 )
-            run_workers(work, workers, deadline)
+            run_workers(work, len(states), deadline)
         found = [self._from_graph(search.best_order) for _, search in states]
         return _starting_at(start[0], min([start, *found], key=self.distances.tour_length))
 
