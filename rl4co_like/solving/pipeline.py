@@ -90,8 +90,8 @@ class Solver:
                     instance, solution, seconds=self.time_limit, seed=self.seed, workers=count_workers()
                 )
             interrupted = pressed.is_set()
-            if candidate is not None and _is_better(instance, searched := verify(instance, candidate), first):
-                solution, verdict = candidate, searched
+            if candidate is not None:
+                solution, verdict = _better(instance, solution, first, candidate)
 
         order = None
         if isinstance(instance, SequencingInstance):
@@ -137,13 +137,16 @@ class Solver:
         return f"rule {rule}", solution
 
 
-def _is_better(instance: Instance, searched: Verdict, start: Verdict) -> bool:
-    if not searched.feasible:
+def _better(instance: Instance, start: Solution, first: Verdict, found: Solution) -> tuple[Solution, Verdict]:
+    """The search's solution if it is feasible and ranks before the start, and else the start."""
+    verdict = verify(instance, found)
+    if not verdict.feasible:
         message = (
-            f"{instance.name}: kept the start, as the search's solution is infeasible: {searched.violation}"
+            f"{instance.name}: kept the start, as the search's solution is infeasible: {verdict.violation}"
         )
         warnings.warn(message, RuntimeWarning, stacklevel=4)
-        return False
-    assert searched.cost is not None and start.cost is not None
-    gain = searched.cost - start.cost if instance.maximise else start.cost - searched.cost
-    return gain > 0 or not start.feasible
+        return start, first
+    assert verdict.cost is not None and first.cost is not None
+    if first.feasible and instance.rank(start, first.cost) <= instance.rank(found, verdict.cost):
+        return start, first
+    return found, verdict

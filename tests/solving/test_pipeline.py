@@ -62,6 +62,16 @@ def test_a_worse_or_infeasible_search_result_is_dropped(construction, replace_se
         assert solve(path).solution == [0, 1, 2, 3]
 
 
+def test_fewer_vehicles_beat_a_shorter_start_where_they_come_first(replace_search, monkeypatch):
+    points, windows = [(0, 0), (1, 0), (2, 0), (-1, 0), (-2, 0)], [(0, 99)] * 5
+    rules = {"demands": [0, 1, 0, 1, 0], "capacity": 2, "time_windows": windows, "pairs": [(1, 2), (3, 4)]}
+    instance = RoutingInstance("line", "pdptw", points, vehicles_first=True, **rules)
+    monkeypatch.setattr("rl4co_like.solving.pipeline.initial_solution", lambda _: ("apart", [[1, 2], [3, 4]]))
+    replace_search(lambda *_, **__: [[1, 3, 2, 4]])
+    result = Solver(use_policy=False).solve(instance)
+    assert (result.policy_cost, result.cost, result.solution) == (8, 12, [[1, 3, 2, 4]])
+
+
 def test_the_policy_is_not_trusted(construction, write_instance):
     construction.construct = lambda *_: [0, 1, 2]
     result = solve(write_instance(RECTANGLE), time_limit=0)
