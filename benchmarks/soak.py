@@ -17,7 +17,7 @@ import torch
 
 from rl4co_like.envs import ImprovementEnvBase, RL4COEnvBase, env_names, get_env, get_env_class
 from rl4co_like.envs.common.generator import keyword_names
-from rl4co_like.envs.routing.mtvrp.generator import PRESETS
+from rl4co_like.envs.routing.mtvrp.variants import PRESETS
 
 MAX_SIZE, MAX_EXACT_FLEET = 50, 10
 MOVES = 10

@@ -1,4 +1,4 @@
-# Vehicle routing with any mix of open routes, backhauls, distance limits and time windows.
+# Vehicle routing with any mix of open routes, backhauls, distance limits, time windows and several depots.
 defaults: [base]
 name: mtvrp
 generator_params:
@@ -16,3 +16,5 @@ generator_params:
   distance_limit: 3.0
   speed: 1.0
   variant_preset: all
+  num_depots: null
+  max_distance_limit: null

@@ -1,20 +1,25 @@
-"""The validation and test sets of Kool et al. (2019), as files with RL4CO's names."""
+"""The sets of Kool et al. (2019), as files with RL4CO's names, and RouteFinder's (Berto et al., 2024)."""
 
 import os
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
+from tensordict import TensorDict
 
 from rl4co_like.data.npz import check_extension
 from rl4co_like.envs.common.base import get_env_class
 from rl4co_like.envs.common.generator import STANDARD_COUNT
+from rl4co_like.envs.routing.mtvrp.generator import STANDARD_DEPOTS, get_vehicle_capacity
+from rl4co_like.envs.routing.mtvrp.instances import MIXED, check_entries
+from rl4co_like.envs.routing.mtvrp.variants import VARIANTS
 from rl4co_like.errors import InputError, require_count, require_known
 from rl4co_like.files import PathLike
 
-__all__ = ["DISTRIBUTIONS_PER_PROBLEM", "generate_dataset", "generate_default_datasets"]
+__all__ = ["DISTRIBUTIONS_PER_PROBLEM", "generate_dataset", "generate_default_datasets", "mtvrp_set"]
 
 DISTRIBUTIONS_PER_PROBLEM: dict[str, list[str | None]] = {
     "tsp": [None],
@@ -24,6 +29,7 @@ DISTRIBUTIONS_PER_PROBLEM: dict[str, list[str | None]] = {
     "pdp": [None],
     "atsp": [None],
 }
+_MTVRP_COUNT, _MTVRP_HORIZON, _MTVRP_LIMIT = 1000, 4.6, 2.8
 
 
 def generate_dataset(
@@ -86,3 +92,50 @@ def generate_default_datasets(data_dir: PathLike, generate_eda: bool = False) ->
         raise InputError("generate_eda needs the chip-placement envs, which this package does not have")
     for name, seed in (("val", 4321), ("test", 1234)):
         generate_dataset(data_dir=data_dir, name=name, seed=seed)
+
+
+def mtvrp_set(name: str, count: int = _MTVRP_COUNT, seed: int = 1234) -> TensorDict:
+    """The first `count` of the 1,000 instances of a test set of RouteFinder, such as `mdovrpbltw50`.
+
+    The name is a variant of `mtvrp` and a number of customers. Another `seed` gives a set to validate on.
+    """
+    if not (parts := re.fullmatch(r"([a-z]+)(\d{1,6})", name.lower())):
+        raise InputError(
+            f"a set's name is a variant and a number of customers, such as ovrptw50, not {name!r}"
+        )
+    require_known("variant", parts[1], VARIANTS)
+    variant, size = VARIANTS[parts[1]], require_count("the number of customers", int(parts[2]))
+    total, random = max(require_count("count", count), _MTVRP_COUNT), np.random.RandomState(seed)
+    depots, capacity = STANDARD_DEPOTS if variant.several_depots else 1, get_vehicle_capacity(size)
+    locs = random.uniform(size=(total, depots + size, 2))
+    distance = np.linalg.norm(locs[:, depots:] - locs[:, :1], axis=-1)
+    linehaul = random.randint(1, 10, distance.shape)
+    arrays = {"locs": locs}
+    columns = {"vehicle_capacity": 1, "capacity_original": capacity, "speed": 1, "num_depots": depots}
+    if variant.has_backhauls:
+        is_backhaul, backhaul = random.rand(total, size) < 0.2, np.zeros_like(linehaul)
+        backhaul[is_backhaul], linehaul[is_backhaul] = random.randint(1, 10, is_backhaul.sum()), 0
+        arrays["demand_backhaul"] = backhaul / capacity
+        columns["backhaul_class"] = MIXED if variant.mixes_hauls else 1
+    arrays["demand_linehaul"] = linehaul / capacity
+    if variant.has_windows:
+        arrays |= _draw_mtvrp_windows(distance, depots, random)
+    if variant.has_limit:
+        # The other depots count among the nodes that the first one must reach.
+        shortest = 2 * np.linalg.norm(locs - locs[:, :1], axis=-1).max(-1, keepdims=True) + 1e-6
+        arrays["distance_limit"] = random.uniform(shortest, np.maximum(_MTVRP_LIMIT, shortest + 1e-6))
+    if variant.is_open:
+        columns["open_route"] = True
+    arrays |= {key: np.full((total, 1), value) for key, value in columns.items()}
+    td = TensorDict({key: torch.from_numpy(value[:count]).float() for key, value in arrays.items()}, [count])
+    return td.update(check_entries(td))
+
+
+def _draw_mtvrp_windows(
+    distance: np.ndarray, depots: int, random: np.random.RandomState
+) -> dict[str, np.ndarray]:
+    service, width = 0.15 + 0.03 * random.rand(*distance.shape), 0.18 + 0.02 * random.rand(*distance.shape)
+    opens = distance + random.rand(*distance.shape) * (_MTVRP_HORIZON - service - width - 2 * distance)
+    windows = np.pad(np.stack([opens, opens + width], -1), ((0, 0), (depots, 0), (0, 0)))
+    windows[:, :depots, 1] = _MTVRP_HORIZON
+    return {"service_time": np.pad(service, ((0, 0), (depots, 0))), "time_windows": windows}

@@ -16,7 +16,18 @@ PROBLEM_CODE = str(Path(rl4co_like.__file__).parent / "envs")
 # Both sides must read the instance. These give its entries a shape, a dtype or their default, and no more.
 READERS = {
     *("unexpand", "row_of", "rows_of", "as_coordinates", "as_float", "as_summable", "as_times"),
-    *("nodes_of", "lists_depots", "capacity_of", "complete", "demands_of", "_budget", "_required", "_stages"),
+    *(
+        "nodes_of",
+        "lists_depots",
+        "capacity_of",
+        "complete",
+        "count_depots",
+        "_with_depots",
+        "demands_of",
+        "_budget",
+        "_required",
+        "_stages",
+    ),
 }
 
 

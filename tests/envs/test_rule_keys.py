@@ -27,12 +27,12 @@ def test_another_problems_dataset_is_refused(name, source, key, tmp_path):
 
 
 @pytest.mark.parametrize("key", ["backhaul_class", "num_depots"])
-def test_routefinders_keys_must_ask_for_our_rules(key, tmp_path):
+def test_routefinders_keys_are_read(key, tmp_path):
     env, arrays = MTVRPEnv(seed=0), {"locs": [[[0, 0], [3, 4]]], "demand_linehaul": [[0, 0.5]]}
     np.savez(tmp_path / "same.npz", **arrays, **{key: [[1]]})
     start = env.reset(env.load_data(tmp_path / "same.npz"))
     assert env.get_reward(start, env.greedy_solution(start)).item() == -10
-    np.savez(tmp_path / "other.npz", **arrays, **{key: [[2]]})
+    np.savez(tmp_path / "other.npz", **arrays, **{key: [[3]]})
     with pytest.raises(InputError, match=key):
         env.load_data(tmp_path / "other.npz")
 

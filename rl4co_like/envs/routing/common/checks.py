@@ -94,11 +94,22 @@ def in_load_units(fractions: Tensor, unit: Tensor, vehicle: Tensor) -> tuple[Ten
 
 def require_sums_within(path: Tensor, amounts: Tensor, bound: Tensor, limit: Tensor, fault: str) -> None:
     """Raise if the legs' `amounts` on a route pass `bound`. `fault` is filled with the sum and `limit`."""
-    route = (path[..., :-1] == 0).cumsum(-1)
-    sums = amounts.new_zeros(*path.shape[:-1], int(route[..., -1].max()) + 1).scatter_add_(-1, route, amounts)
+    _require_routes_within(path, _by_route(path, amounts), bound, limit, fault)
 
+
+def _by_route(path: Tensor, amounts: Tensor, how: str = "sum") -> Tensor:
+    """The `sum` or `amax` of the legs' `amounts` on each route, `[*B, routes + 1]`. Routes count from 1."""
+    route = (path[..., :-1] == 0).cumsum(-1)
+    totals = amounts.new_zeros(*path.shape[:-1], int(route[..., -1].max()) + 1)
+    if how == "sum":
+        return totals.scatter_add_(-1, route, amounts)
+    return totals.scatter_reduce_(-1, route, amounts, how, include_self=False)
+
+
+def _require_routes_within(path: Tensor, sums: Tensor, bound: Tensor, limit: Tensor, fault: str) -> None:
     def describe(at: tuple[int, ...]) -> str:
-        nodes = [node for node in path[at[:-1]][1:][route[at[:-1]] == at[-1]].tolist() if node]
+        stops = path[at[:-1]]
+        nodes = [node for node in stops[1:][(stops[:-1] == 0).cumsum(-1) == at[-1]].tolist() if node]
         amount = fault.format(*_format_distinct(float(sums[at]), float(limit[at[:-1]])))
         return f"the route from node {nodes[0]} to node {nodes[-1]} {amount}"
 
@@ -109,6 +120,22 @@ def require_loads_within(path: Tensor, units: Tensor, limit: Tensor, goods: str 
     """Raise if the demands `units`, `[*B, N + 1]`, of a route add up to more than `limit`, `[*B, 1]`."""
     fault = f"carries {{}}{goods}, above the capacity of {{}}"
     require_sums_within(path, units.gather(-1, path[..., 1:]), limit, limit, fault)
+
+
+def running_sums(path: Tensor, amounts: Tensor) -> Tensor:
+    """The sums of the stops' `amounts`, `[*B, T]`, since the last visit of `path` to the depot."""
+    totals, steps = amounts.cumsum(-1), torch.arange(path.shape[-1], device=path.device)
+    return totals - totals.gather(-1, (steps * (path == 0)).cummax(-1).values)
+
+
+def require_on_board_within(path: Tensor, on_board: Tensor, limit: Tensor) -> None:
+    """Raise if the load `on_board` after a stop of `path` is above `limit`, `[*B, 1]`."""
+
+    def describe(at: tuple[int, ...]) -> str:
+        load, capacity = _format_distinct(float(on_board[at]), float(limit[at[:-1]]))
+        return f"the vehicle leaves node {int(path[at])} with {load}, above the capacity of {capacity}"
+
+    reject_where(on_board > limit, describe)
 
 
 def require_lengths_within(path: Tensor, legs: Tensor, limit: Tensor, locs: Tensor) -> None:
@@ -154,6 +181,25 @@ def require_in_time(path: Tensor, travel: Tensor, service: Tensor, bounds: Tenso
         return f"{stop} at {arrival}, after its time window ends at {end}"
 
     reject_where(arrivals > (closes + allowed)[..., 1:], describe)
+
+
+def require_durations_within(
+    path: Tensor, travel: Tensor, service: Tensor, bounds: Tensor, limit: Tensor, locs: Tensor, speed: Tensor
+) -> None:
+    """Raise if a route takes longer than `limit`, `[*B, 1]`, however late it leaves."""
+    ends = path[..., 1:]
+    stays = service.gather(-1, ends).double() * (ends != 0)
+    spent = travel + stays
+    arrivals = running_sums(path, pad(spent, (1, 0)))[..., 1:] - stays
+    # Each window asks for a departure between two times. What no one departure meets is spent waiting.
+    opens, closes = (bound.gather(-1, ends) - arrivals for bound in bounds.unbind(-1))
+    earliest, latest = (
+        _by_route(path, times.where(ends != 0, -torch.inf), "amax") for times in (opens, -closes)
+    )
+    durations = _by_route(path, spent) + (earliest + latest).clamp(min=0)
+    error = _error(limit.dim() - 1, _FLOAT64_TIME_ERROR, limit, locs)
+    bound = limit + _ROUNDINGS * error * limit + _distance_error(locs) / speed
+    _require_routes_within(path, durations, bound, limit, "takes {}, above the limit of {}")
 
 
 def _error(batch_dims: int, of_float64: float, *entries: Tensor) -> Tensor:

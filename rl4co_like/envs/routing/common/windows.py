@@ -87,9 +87,9 @@ def in_time(state: State, travel: Tensor) -> Tensor:
     return within(travel, state["current_time"], state["latest_arrival"])
 
 
-def solver_times(state: State, service_key: str) -> dict[str, Any]:
+def solver_times(state: State, service_key: str, depots: int = 1) -> dict[str, Any]:
     """The `time_windows` and `service_times` of a `RoutingInstance`, from one row of a state."""
-    service = pad(state[service_key][1:], (1, 0))
+    service = pad(state[service_key][depots:], (depots, 0))
     return {"time_windows": to_numpy(state["time_windows"]), "service_times": to_numpy(service)}
 
 
@@ -107,7 +107,7 @@ def describe_windows(state: State, service: Tensor, travel: Tensor) -> list[Tens
     return [(time / state["horizon"]).clamp(max=1) for time in times]
 
 
-def timed_costs(state: State, travel: Tensor, service: Tensor) -> Tensor:
+def timed_costs(state: State, travel: Tensor, service: Tensor, depots: int = 1) -> Tensor:
     """The `travel` times `[B, N, N]`, plus the wait and the lateness that a leg cannot avoid.
 
     A policy that is drawn to cheap edges then prefers nodes whose windows follow on from the current one.
@@ -115,7 +115,7 @@ def timed_costs(state: State, travel: Tensor, service: Tensor) -> Tensor:
     opens, latest = state["time_windows"][..., 0], state["latest_arrival"]
     wait = (opens.unsqueeze(-2) - travel - (latest + service).unsqueeze(-1)).clamp(min=0)
     # Vehicles leave the depot when it opens, so there the early windows come first.
-    wait[..., 0, :] = (opens - opens[..., :1]).clamp(min=0)
+    wait[..., :depots, :] = (opens - opens[..., :1]).clamp(min=0).unsqueeze(-2)
     lateness = ((opens + service).unsqueeze(-1) + travel - latest.unsqueeze(-2)).clamp(min=0)
     return (travel + _WAIT_WEIGHT * wait + lateness).to(state["locs"].dtype)
 

@@ -1,1 +1,1 @@
-"""Sixteen vehicle routing problems in one: open routes, backhauls, distance limits and time windows."""
+"""48 routing problems in one: open routes, backhauls, distance limits, time windows and several depots."""

@@ -1,99 +1,47 @@
-"""The instances, rules, features and checker of the sixteen variants."""
+"""The env of all 48 variants."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from tensordict import TensorDict
 from torch import Tensor
-from torch.nn.functional import pad
 
 from rl4co_like.envs.common.features import State
-from rl4co_like.envs.common.solving import from_numpy, require_problem, to_numpy
-from rl4co_like.envs.common.tensors import BatchSize, as_coordinates, unexpand
-from rl4co_like.envs.common.validation import (
-    refuse_where,
-    reject_where,
-    require_coordinates,
-    require_non_negative,
-    require_one_amount,
+from rl4co_like.envs.common.tensors import BatchSize, as_rows, first_instance, rows_of
+from rl4co_like.envs.common.validation import refuse_where
+from rl4co_like.envs.routing.common import loads, numbering, windows
+from rl4co_like.envs.routing.common.depots import VehicleRoutingEnv, unvisited, with_way_home
+from rl4co_like.envs.routing.geometry import distances_from
+from rl4co_like.envs.routing.mtvrp import conversions, depots, limits, paths
+from rl4co_like.envs.routing.mtvrp.checker import check_routes
+from rl4co_like.envs.routing.mtvrp.features import MTVRPFeatures
+from rl4co_like.envs.routing.mtvrp.generator import MTVRPGenerator
+from rl4co_like.envs.routing.mtvrp.instances import (
+    DEMAND_KEYS,
+    check_entries,
+    complete,
+    count_depots,
+    mixes_hauls,
 )
-from rl4co_like.envs.routing.common import checks, loads, windows
-from rl4co_like.envs.routing.common.base import require_points, require_positive
-from rl4co_like.envs.routing.common.depots import (
-    DepotTourFeatures,
-    VehicleRoutingEnv,
-    depot_last,
-    unvisited,
-    with_way_home,
-)
-from rl4co_like.envs.routing.common.windows import as_times
-from rl4co_like.envs.routing.geometry import distances_from, leg_lengths
-from rl4co_like.envs.routing.mtvrp.generator import VARIANTS, MTVRPGenerator
-from rl4co_like.errors import InputError
+from rl4co_like.envs.routing.mtvrp.variants import Variant
 from rl4co_like.files import PathLike
-from rl4co_like.kernels.masks import at_most, within
-from rl4co_like.problems import Instance, RoutingInstance
-
-_HAULS = ("linehaul", "backhaul")
-_DEMAND_KEYS = ("demand_linehaul", "demand_backhaul")
-_COLUMNS = {
-    "vehicle_capacity": 1.0,
-    "capacity_original": 1.0,
-    "speed": 1.0,
-    "distance_limit": torch.inf,
-    "open_route": False,
-}
-"""The entries with one number per instance, and what holds without them."""
-_FIXED_AT_ONE = {"backhaul_class": "mixed backhauls", "num_depots": "several depots"}
-"""Keys of RouteFinder's datasets, and what any other value asks for."""
-
-
-class MTVRPFeatures(DepotTourFeatures):
-    """Coordinates, both demands, windows and the variant; the loads, time and length used so far."""
-
-    node_size = 11
-    scalar_size = 7
-    has_lengths = True
-    length_keys = (
-        *("distance_limit", "service_time", "time_windows", "longest_arrival", "current_route_length"),
-        *windows.TIME_KEYS,
-    )
-    coordinate_keys = ("locs",)
-
-    def describe(self, state: State) -> list[Tensor]:
-        return [
-            *(state[f"{haul}_units"] / state["load_limit"] for haul in _HAULS),
-            *windows.describe_windows(state, state["service_time"], state["distances"] / state["speed"]),
-            state["backhaul_units"] > 0,
-            state["open_route"],
-            2 * state["distances"] / state["distance_limit"].clamp(min=torch.finfo().tiny),
-        ]
-
-    def progress(self, state: State) -> list[Tensor]:
-        is_timed = state["time_windows"][..., 0, 1:] < torch.inf
-        return [
-            *(state[f"{haul}_load"] / state["load_limit"] for haul in _HAULS),
-            state["backhaul_load"] > 0,
-            (state["current_time"] / state["horizon"] * is_timed).clamp(max=1),
-            state["current_route_length"] / state["distance_limit"].clamp(min=torch.finfo().tiny),
-            state["open_route"],
-            is_timed,
-        ]
-
-    def edges(self, state: State) -> Tensor:
-        distances, speed = super().edges(state), state["speed"].unsqueeze(-1)
-        assert distances is not None
-        costs = windows.timed_costs(state, distances / speed, state["service_time"])
-        return costs * (speed / state["extent"].unsqueeze(-1)).to(costs.dtype)
+from rl4co_like.problems import Instance, Solution
 
 
 class MTVRPEnv(VehicleRoutingEnv):
-    """The CVRP with any of open routes, backhauls, a distance limit and time windows, chosen per instance.
+    """The CVRP with any of open routes, backhauls, a distance limit, time windows and several depots.
 
-    Instance, depot first: `locs` and `time_windows` `[N + 1, 2]`; `demand_linehaul`, `demand_backhaul` and
-    `service_time` `[N + 1]`; `vehicle_capacity`, `capacity_original`, `distance_limit`, `open_route` and
-    `speed` `[1]`. Only `locs` and `demand_linehaul` are required.
+    Instance, with its D depots first among N nodes: `locs` and `time_windows` `[N, 2]`; `service_time` `[N]`;
+    `demand_linehaul` and `demand_backhaul` `[N]` or `[N - D]`; and `vehicle_capacity`, `capacity_original`,
+    `distance_limit`, `duration_limit`, `open_route`, `backhaul_class`, `speed` and `num_depots` `[1]`. Only
+    `locs` and `demand_linehaul` are required. The instances of a batch may differ in all but D.
 
-    On a route, linehauls precede backhauls, and each kind must fit the vehicle. An open route ends at its
-    last customer: the way home is free, and counts towards neither the distance limit nor the depot's window.
+    On a route, linehauls precede backhauls, unless `backhaul_class` is 2. An open route ends at its last
+    customer: the way home is free, and counts towards no limit or window.
+
+    With several depots, a route ends at its own. It begins at the depot nearest to its first customer, unless
+    one more depot action before that customer names another.
     """
 
     name = "mtvrp"
@@ -101,30 +49,34 @@ class MTVRPEnv(VehicleRoutingEnv):
     features = MTVRPFeatures()
     greedy_rule = "time-oriented nearest neighbour, linehauls first"
     has_pure_rewards = True
+    rule_keys = VehicleRoutingEnv.rule_keys
     state_only_keys = (
         *VehicleRoutingEnv.state_only_keys,
-        *windows.TIME_KEYS,
-        *("load_limit", "current_route_length", "longest_arrival"),
-        *(key.format(haul) for haul in _HAULS for key in ("{}_units", "{}_load", "used_capacity_{}")),
+        *limits.LENGTH_KEYS,
+        *limits.LOAD_KEYS,
+        *depots.KEYS,
     )
 
     @classmethod
     def check_instances(cls, td: TensorDict) -> dict[str, Tensor]:
         """The entries that `td` has, if a vehicle of its own can serve each customer."""
-        entries, dims = complete(given := _check_entries(td)), td.batch_dims
-        units, limit = loads.exact_loads(*demands_of(entries))
-        linehaul, backhaul = units.chunk(2, -1)
-        state = entries | _start_routes(entries)
+        state, dims = _start_routes(given := check_entries(td)), td.batch_dims
+        linehaul, backhaul, limit = (state[key] for key in ("linehaul_units", "backhaul_units", "load_limit"))
+        has_both = (linehaul > 0) & (backhaul > 0) & ~mixes_hauls(state)
         faults = {
             "'demand_linehaul' is above the capacity": linehaul > limit,
             "'demand_backhaul' is above the capacity": backhaul > limit,
-            "'demand_linehaul' and 'demand_backhaul' are both above 0": (linehaul > 0) & (backhaul > 0),
+            "'demand_linehaul' and 'demand_backhaul' are both above 0": has_both,
             "'distance_limit' is too short to serve a customer": state["distances"]
             > state["longest_arrival"],
         }
         for cause, faulty in faults.items():
             refuse_where(faulty, dims, cause)
         windows.refuse_unreachable(state, state["distances"] / state["speed"])
+        if "duration_limit" in state:
+            is_too_long = ~limits.within_duration(state, state["way_home"])
+            is_too_long[..., : count_depots(given)] = False
+            refuse_where(is_too_long, dims, "'duration_limit' is too short to serve a customer")
         return given
 
     @classmethod
@@ -139,7 +91,7 @@ class MTVRPEnv(VehicleRoutingEnv):
         if scale and "vehicle_capacity" in td:
             vehicle = td["vehicle_capacity"]
             dtype = loads.fraction_dtype(float(vehicle.max()))
-            for key in set(_DEMAND_KEYS) & set(td.keys()):
+            for key in set(DEMAND_KEYS) & set(td.keys()):
                 td[key] = (td[key].double() / vehicle).to(torch.promote_types(dtype, td[key].dtype))
             original = complete(td)["capacity_original"]
             td["capacity_original"] = vehicle * original.where(vehicle != original, 1)
@@ -161,170 +113,108 @@ class MTVRPEnv(VehicleRoutingEnv):
 
     @classmethod
     def get_variant_names(cls, td: State) -> list[str]:
-        """Each instance's variant, from `CVRP` to `OVRPBLTW`."""
+        """Each instance's variant, from `CVRP` to `MDOVRPMBLTW`."""
         is_open, has_windows, has_limit, has_backhauls = cls.check_variants(td)
-        flags = torch.stack([is_open, has_backhauls, has_limit, has_windows], -1).reshape(-1, 4)
-        names = {features: name.upper() for name, features in VARIANTS.items()}
-        return [names[tuple(row)] for row in flags.tolist()]
+        mixes = has_backhauls & mixes_hauls(complete(td)).squeeze(-1)
+        flags = torch.stack([is_open, has_backhauls, has_limit, has_windows, mixes], -1).reshape(-1, 5)
+        has_depots = count_depots(td) > 1
+        return [Variant(*row)._replace(several_depots=has_depots).name.upper() for row in flags.tolist()]
 
     def _start(self, instances: State) -> dict[str, Tensor]:
-        entries = complete(instances)
-        units, limit = loads.exact_loads(*demands_of(entries))
-        entries |= _start_routes(entries) | {"load_limit": limit.contiguous()}
-        for haul, demands in zip(_HAULS, units.chunk(2, -1), strict=True):
-            entries[f"{haul}_units"] = demands.contiguous()
-            entries[f"{haul}_load"] = limit.new_zeros(limit.shape)
-            entries[f"used_capacity_{haul}"] = limit.new_zeros(limit.shape, dtype=torch.float32)
-        return entries | {"current_route_length": limit.new_zeros(limit.shape)}
+        state, count = _start_routes(instances), count_depots(instances)
+        return state if count == 1 else state | depots.start(state, count)
+
+    def transition(self, state: State, action: Tensor) -> dict[str, Tensor]:
+        return (
+            depots.transition(state, action)
+            if "current_depot" in state
+            else super().transition(state, action)
+        )
+
+    def compute_mask(self, state: State) -> Tensor:
+        return depots.mask(state) if "current_depot" in state else super().compute_mask(state)
 
     def _drive(self, state: State, node: Tensor, on_route: Tensor) -> dict[str, Tensor]:
         here = torch.where(state["done"], state["current_node"], node)
-        leg = state["distances"].gather(-1, here)
-        changes = {
-            "current_time": windows.advance_clock(state, node, leg / state["speed"], state["service_time"]),
-            "current_route_length": (state["current_route_length"] + leg) * on_route,
-            "distances": distances_from(state["locs"], here),
-        }
-        unit = state["vehicle_capacity"] / state["load_limit"]
-        for haul in _HAULS:
-            load = loads.carry(state[f"{haul}_units"], state[f"{haul}_load"], node, on_route)
-            changes |= {f"{haul}_load": load, f"used_capacity_{haul}": (load * unit).float()}
-        return changes
+        return limits.drive(state, here, node, state["distances"].gather(-1, here), on_route)
 
     def _mask(self, state: State, may_return: Tensor) -> Tensor:
-        distances, limit, picked_up = state["distances"], state["load_limit"], state["backhaul_load"]
-        # After the first pickup the vehicle counts as full for deliveries.
-        fits = at_most(state["linehaul_units"], limit - limit.where(picked_up.bool(), state["linehaul_load"]))
-        fits &= at_most(state["backhaul_units"], limit - picked_up)
-        fits &= windows.in_time(state, distances / state["speed"])
-        fits &= within(distances, state["current_route_length"], state["longest_arrival"])
-        return unvisited(fits, state, may_return)
+        return unvisited(limits.fitting(state), state, may_return)
 
     @classmethod
     def _leg_costs(cls, td: State, path: Tensor) -> Tensor:
-        legs = leg_lengths(as_coordinates(td["locs"]), path)
-        if "open_route" not in td:
-            return legs
-        is_open = td["open_route"].reshape(*path.shape[:-1], 1).bool()
-        return legs.masked_fill(is_open & (path[..., 1:] == 0), 0)
+        return paths.leg_costs(td, path)
 
     def step_reward(self, state: State, next_state: State) -> Tensor:
+        if "current_depot" in state:
+            return -depots.step_length(state, next_state)
         origin, node = state["current_node"], next_state["current_node"]
         leg = state["distances"].gather(-1, node).where(node.bool(), state["way_home"].gather(-1, origin))
         return with_way_home(leg, state, next_state).neg_()
 
     def greedy_priorities(self, state: State) -> Tensor:
         costs = windows.greedy_costs(state, state["distances"] / state["speed"])
-        return depot_last(-costs - (state["backhaul_units"] > 0) * costs.amax(-1, keepdim=True))
+        is_last = (state["backhaul_units"] > 0) & ~mixes_hauls(state)
+        priorities = -costs - is_last * costs.amax(-1, keepdim=True)
+        priorities[..., : count_depots(state)] = torch.finfo(priorities.dtype).min
+        return priorities
 
-    def to_instance(self, state: TensorDict) -> Instance:
-        hauls = {"demands": state["linehaul_units"], "pickups": state["backhaul_units"]}
-        rules = loads.whole_loads(state["load_limit"], **hauls)
-        rules["open_routes"] = bool(state["open_route"])
-        if state["time_windows"][:, 1].isfinite().any():
-            rules |= windows.solver_times(state, "service_time") | {"speed": state["speed"].item()}
-        if state["distance_limit"].isfinite():
-            rules["max_length"] = state["distance_limit"].item()
-        return RoutingInstance(self.name, "vrp", to_numpy(state["locs"]), **rules)
-
-    def from_instance(self, instance: Instance) -> TensorDict:
-        """A cvrp or a cvrptw. Times become distances, and the day begins at 0."""
-        routing, points = require_points(instance, require_problem(instance, "cvrp", "cvrptw").problem)
-        entries = {"demand_linehaul": routing.demands / routing.capacity}
-        entries["capacity_original"] = [float(routing.capacity)]
-        if (times := routing.time_windows) is not None:
-            entries["time_windows"] = (times - times[0, 0]).clip(min=0) * routing.speed
-            entries["service_time"] = routing.service_times * routing.speed
-        return from_numpy(locs=points, **entries)
+    def _first_actions(self, td: State) -> State:
+        """Every customer, each of whom begins a route at the nearest depot."""
+        mask = td["action_mask"].clone()
+        mask[..., : count_depots(td)] &= ~mask[..., count_depots(td) :].any(-1, keepdim=True)
+        return {"action_mask": mask}
 
     @classmethod
     def check_solution_validity(cls, td: State, actions: Tensor) -> None:
-        """Each customer is served once, and each route keeps its loads, their order, its length and times."""
-        entries = complete(td)
-        units, limit, _ = checks.in_load_units(*demands_of(entries))
-        locs, (linehaul, backhaul) = entries["locs"], units.chunk(2, -1)
-        path = pad(checks.require_visits(actions, linehaul.shape), (1, 1))
-        checks.require_loads_within(path, linehaul, limit, " of linehauls")
-        checks.require_loads_within(path, backhaul, limit, " of backhauls")
-        route = (path == 0).cumsum(-1)
-        last_with_pickup = (route * (backhaul.gather(-1, path) > 0)).cummax(-1).values
-        reject_where(
-            (last_with_pickup == route) & (linehaul.gather(-1, path) > 0),
-            lambda at: f"the linehaul at node {int(path[at])} follows a backhaul",
-        )
-        legs, speed = cls._leg_costs(entries, path), entries["speed"]
-        checks.require_lengths_within(path, legs, entries["distance_limit"], locs)
-        times, service = entries["time_windows"], entries["service_time"]
-        tolerance = checks.allowed_lateness(times, locs, speed, locs, service.double(), speed.double())
-        tolerance[..., :1].masked_fill_(entries["open_route"], torch.inf)
-        checks.require_in_time(path, legs / speed, service, times, tolerance)
+        """Each customer is served once, and each route keeps its depot, loads, length and times."""
+        check_routes(td, actions)
+
+    def to_instance(self, state: TensorDict) -> Instance:
+        return conversions.to_routing(state)
+
+    def from_instance(self, instance: Instance) -> TensorDict:
+        """A cvrp, cvrptw or mtvrp whose vehicles differ only in their depots."""
+        return conversions.from_routing(instance)
+
+    def to_solution(self, state: TensorDict, actions: Tensor) -> Solution:
+        trips, counts = paths.to_trips(state, actions), conversions.fleet_sizes(state)
+        routes = numbering.by_vehicle(trips, counts) if len(counts) > 1 else [route for _, route in trips]
+        return numbering.to_file_nodes(routes, state)
+
+    def to_actions(self, state: TensorDict, solution: Solution) -> Sequence[int]:
+        routes, counts = numbering.to_env_nodes(solution, state), conversions.fleet_sizes(state)
+        if len(counts) == 1:
+            return super().to_actions(state, routes)
+        actions = []
+        for depot, route in numbering.by_type(routes, counts):
+            actions += [depot] * (depot != state["nearest_depot"][route[0]].item()) + [*route, depot]
+        return actions[:-1]
+
+    @classmethod
+    def render(cls, td: State, actions: Tensor | None = None, ax: Any = None) -> Any:
+        from rl4co_like.plots.route_marks import mark_windows
+        from rl4co_like.plots.routes import draw_routes
+
+        if (count := count_depots(td)) == 1:
+            return super().render(td, actions, ax)
+        row, walk = first_instance(TensorDict(dict(td), td["locs"].shape[:-2]), actions)
+        # Empty routes show the depots that no vehicle leaves.
+        homes, routes = zip(*paths.to_trips(row, walk), *((depot, []) for depot in range(count)), strict=True)
+        points, is_open = as_rows(row["locs"], 2)[0], bool(complete(row)["open_route"])
+        ax = draw_routes(points, routes, depot=homes, open_routes=is_open, ax=ax)
+        if "time_windows" in row:
+            mark_windows(points[count:], as_rows(row["time_windows"], 2)[0, count - 1 :], ax)
+        return ax
 
 
-def complete(td: State) -> dict[str, Tensor]:
-    """Every entry of the instances in `td`, with those that are absent set so that they restrict nothing."""
-    locs = as_coordinates(td["locs"])
-    *batch, count, _ = locs.shape
-    entries = {"locs": locs, "demand_linehaul": td["demand_linehaul"]}
-    for key, default in _COLUMNS.items():
-        value = td[key] if key in td else torch.full(batch, default, device=locs.device)
-        entries[key] = value.reshape(*batch, 1)
-    for key in ("demand_backhaul", "service_time"):
-        entries[key] = td[key] if key in td else locs.new_zeros(*batch, count)
-    if "time_windows" in td:
-        entries["time_windows"] = as_times(td["time_windows"])
+def _start_routes(instances: State) -> dict[str, Tensor]:
+    """All entries of the instances, and those of a vehicle that is about to leave the nearest depot."""
+    entries, count = complete(instances), count_depots(instances)
+    locs = entries["locs"]
+    if count == 1:
+        distances = distances_from(locs, torch.zeros_like(entries["open_route"], dtype=torch.int64))
     else:
-        entries["time_windows"] = locs.new_tensor([0, torch.inf]).repeat(*batch, count, 1)
-    entries["distance_limit"] = as_times(entries["distance_limit"])
-    return entries | {"open_route": entries["open_route"].bool()}
-
-
-def demands_of(entries: State) -> tuple[Tensor, Tensor, Tensor]:
-    """Linehauls then backhauls `[*B, 2N + 2]`, and their unit and a vehicle `[*B, 1]`."""
-    batch, keys = entries["locs"].shape[:-2], (*_DEMAND_KEYS, "vehicle_capacity", "capacity_original")
-    *demands, vehicle, original = (unexpand(entries[key], len(batch)) for key in keys)
-    both = torch.cat(torch.broadcast_tensors(*demands), -1).expand(*batch, -1)
-    # Where a vehicle holds the original capacity, demands are in its units already.
-    return both, original.where(vehicle != original, 1), entries["vehicle_capacity"]
-
-
-def _start_routes(entries: State) -> dict[str, Tensor]:
-    """The clock, the `distances` from the depot, and the `longest_arrival` that keeps the distance limit."""
-    locs, is_open, speed, limit = (entries[key] for key in ("locs", "open_route", "speed", "distance_limit"))
-    distances = distances_from(locs, torch.zeros_like(is_open, dtype=torch.int64))
-    home, dtype = distances * ~is_open, torch.promote_types(locs.dtype, limit.dtype)
-    longest = (limit + windows.length_tolerance(limit, locs) - home).to(dtype)
-    # An open route is never late at the depot.
-    time_home = (distances / speed).masked_fill(is_open, -torch.inf)
-    times, service = entries["time_windows"], entries["service_time"]
-    clock = windows.start_clock(locs, times, service, time_home, speed, locs, speed.double())
-    return clock | {"distances": distances, "way_home": home, "longest_arrival": longest}
-
-
-def _check_entries(td: TensorDict) -> dict[str, Tensor]:
-    """The entries that `td` has, if each is well formed."""
-    batch, dims = td.batch_size, td.batch_dims
-    given = {"locs": require_coordinates(td, "locs", batch, ("N", 2))}
-    if (count := given["locs"].shape[-2]) < 2:
-        raise InputError("'locs' holds the depot and no customer")
-    for key in _DEMAND_KEYS[: 1 + ("demand_backhaul" in td)]:
-        given[key] = demand = loads.as_load(require_non_negative(td, key, batch, (count,)))
-        refuse_where(demand[..., :1] != 0, dims, f"{key!r} is not 0 at the depot")
-    if "service_time" in td:
-        given["service_time"] = as_times(require_non_negative(td, "service_time", batch, (count,)))
-    if "time_windows" in td:
-        given["time_windows"] = windows.require_windows(td, batch, count)
-    if "distance_limit" in td:
-        shape = (1,) if td["distance_limit"].dim() > dims else ()
-        given["distance_limit"] = windows.require_limits(td, "distance_limit", batch, shape).reshape(
-            *batch, 1
-        )
-    if "open_route" in td:
-        is_open = require_one_amount(td, "open_route")
-        refuse_where(is_open != is_open.bool(), dims, "'open_route' is not 0 or 1")
-        given["open_route"] = is_open.bool()
-    for key, fault in _FIXED_AT_ONE.items():
-        if key in td:
-            given[key] = require_one_amount(td, key)
-            refuse_where(given[key] != 1, dims, f"MTVRPEnv has no rule for {fault}, and {key!r} is not 1")
-    positive = ("vehicle_capacity", "capacity_original", "speed")
-    return given | {key: require_positive(td, key) for key in positive if key in td}
+        entries["nearest_depot"] = nearest = paths.nearest_depots(locs, count).contiguous()
+        distances = (locs - rows_of(locs, nearest)).norm(dim=-1)
+    return entries | limits.start_route(entries, distances)

@@ -1,29 +1,24 @@
-"""Random instances of the sixteen variants."""
+"""Random instances of the 48 variants."""
 
 import math
 from collections.abc import Sequence
-from itertools import product
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from rl4co_like.envs.common.generator import CountRange
 from rl4co_like.envs.common.validation import require_chance
 from rl4co_like.envs.routing.common.generator import LocationGenerator
 from rl4co_like.envs.routing.common.loads import fraction_dtype
 from rl4co_like.envs.routing.cvrp.generator import demand_bounds
+from rl4co_like.envs.routing.mtvrp.instances import MIXED
+from rl4co_like.envs.routing.mtvrp.variants import PRESETS, VARIANTS
 from rl4co_like.errors import InputError, require_flag, require_known, require_number
 
-VARIANTS = {
-    f"{'o' * o}vrp{'b' * b}{'l' * limit}{'tw' * tw}" if any((o, b, limit, tw)) else "cvrp": (o, b, limit, tw)
-    for o, b, limit, tw in product((False, True), repeat=4)
-}
-"""Whether each variant has open routes, backhauls, a distance limit and time windows."""
-_SINGLE = ["cvrp", "ovrp", "vrpb", "vrpl", "vrptw"]
-PRESETS = {"all": list(VARIANTS), "single_feat": _SINGLE, "single_feat_otw": [*_SINGLE, "ovrptw"]}
-PRESETS |= {name: [name] for name in VARIANTS}
-_SERVICE_TIMES, _WINDOW_WIDTHS = (0.15, 0.18), (0.18, 0.2)
+STANDARD_DEPOTS = 3
+SERVICE_TIMES, WINDOW_WIDTHS = (0.15, 0.18), (0.18, 0.2)
 
 
 def get_vehicle_capacity(num_loc: int) -> int:
@@ -37,6 +32,10 @@ class MTVRPGenerator(LocationGenerator):
     `use_combinations=False` allows one feature at most, and `subsample=False` gives every instance all four.
     Demands are whole and stay below their maximum. Where a distribution puts customers too far outside the
     square for `max_time` or `distance_limit`, these are raised for that instance.
+
+    A batch has one number of depots, so a preset with both kinds of variant draws one kind for each call.
+    `num_depots` is that of the `md` variants, by default 3, or of all if the preset has none. With
+    `max_distance_limit`, each limit is uniform from the longest round trip up to that.
     """
 
     torch_rng_only = True
@@ -64,6 +63,8 @@ class MTVRPGenerator(LocationGenerator):
         variant_preset: str | None = None,
         use_combinations: bool = True,
         subsample: bool = True,
+        num_depots: int | Sequence[int] | None = None,
+        max_distance_limit: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(num_loc, min_loc, max_loc, loc_distribution, **kwargs)
@@ -84,21 +85,28 @@ class MTVRPGenerator(LocationGenerator):
             "prob_time_window": prob_time_window,
         }
         self.variant_weights = _weigh_variants(variant_preset, chances, use_combinations, subsample)
-        _, backhauls, limits, windows = map(any, zip(*map(VARIANTS.get, self.variant_weights), strict=True))
+        variants = [VARIANTS[name] for name in self.variant_weights]
+        _, backhauls, limits, windows, self._mixes, _ = map(any, zip(*variants, strict=True))
+        self.depot_counts = CountRange("num_depots", STANDARD_DEPOTS if num_depots is None else num_depots)
+        share = sum(variant.several_depots for variant in variants) / len(variants)
+        self._depots_chance = share or float(num_depots is not None)
+        self.max_distance_limit = max_distance_limit
+        if max_distance_limit is not None:
+            require_number("max_distance_limit", max_distance_limit, positive=True)
         room = self.capacity or get_vehicle_capacity(self.sizes.lowest)
         self._demands = (
             demand_bounds("demand", min_demand, max_demand, room),
             demand_bounds("backhaul", min_backhaul, max_backhaul, room if backhauls else math.inf),
         )
         round_trip = 2 * math.sqrt(2) * (self.max_loc - self.min_loc)
-        if limits and distance_limit < round_trip:
+        if limits and max_distance_limit is None and distance_limit < round_trip:
             raise InputError(f"distance_limit is {distance_limit}, but a customer can need {round_trip:.4g}")
-        if windows and max_time < (longest := round_trip / speed + _SERVICE_TIMES[1] + _WINDOW_WIDTHS[1]):
+        if windows and max_time < (longest := round_trip / speed + SERVICE_TIMES[1] + WINDOW_WIDTHS[1]):
             raise InputError(f"max_time is {max_time}, but a customer can need {longest:.4g}")
 
     @staticmethod
     def available_variants() -> list[str]:
-        """The sixteen names that `variant_preset` takes beside those of mixtures."""
+        """The 48 names that `variant_preset` takes beside those of mixtures."""
         return list(VARIANTS)
 
     @staticmethod
@@ -112,46 +120,62 @@ class MTVRPGenerator(LocationGenerator):
         return self._draw_points(batch_size, num_loc + 1)
 
     def _draw(self, batch_size: list[int], size: int) -> dict[str, Tensor]:
-        locs = self.generate_locations(batch_size, size)
-        distance = (locs[..., 1:, :] - locs[..., :1, :]).double().norm(dim=-1)
+        chance = self._depots_chance
+        has_depots = chance == 1 or (chance > 0 and torch.rand((), device="cpu") < chance)
+        depots = self.depot_counts.draw() if has_depots else 1
+        locs = self.generate_locations(batch_size, size + depots - 1)
+        # As in the standard sets, limits and windows let the first depot serve every customer.
+        distance = (locs[..., depots:, :] - locs[..., :1, :]).double().norm(dim=-1)
         weights = torch.tensor(list(self.variant_weights.values()), dtype=torch.float32)
         variant = weights.multinomial(math.prod(batch_size), replacement=True).reshape(batch_size)
         features = torch.tensor([VARIANTS[name] for name in self.variant_weights])[variant]
-        is_open, has_backhauls, has_limit, has_windows = (flag.contiguous() for flag in features.split(1, -1))
-        limit = (2 * distance.amax(-1, keepdim=True)).clamp(min=self.distance_limit)
-        return {
+        is_open, has_backhauls, has_limit, has_windows, mixes, _ = (
+            flag.contiguous() for flag in features.split(1, -1)
+        )
+        round_trip = 2 * distance.amax(-1, keepdim=True)
+        if self.max_distance_limit is None:
+            limit = round_trip.clamp(min=self.distance_limit)
+        else:
+            shortest = round_trip * (1 + 1e-6)  # Or float32 would round it to below the trip.
+            limit = shortest.lerp(shortest.clamp(min=self.max_distance_limit), torch.rand_like(shortest))
+        entries = {
             "locs": locs,
             "open_route": is_open,
             "distance_limit": limit.where(has_limit, torch.inf).float(),
             "speed": torch.full_like(limit, self.speed).float(),
-            **self._draw_demands(distance.shape, has_backhauls),
-            **self._draw_windows(distance / self.speed, has_windows),
+            **self._draw_demands(distance.shape, has_backhauls, depots),
+            **self._draw_windows(distance / self.speed, has_windows, depots),
         }
+        if self._mixes:
+            entries["backhaul_class"] = torch.where(mixes, MIXED, 1).float()
+        if depots > 1:
+            entries["num_depots"] = torch.full(limit.shape, depots)
+        return entries
 
-    def _draw_demands(self, shape: torch.Size, has_backhauls: Tensor) -> dict[str, Tensor]:
+    def _draw_demands(self, shape: torch.Size, has_backhauls: Tensor, depots: int) -> dict[str, Tensor]:
         is_backhaul = has_backhauls & (torch.rand(shape, dtype=torch.float32) < self.backhaul_ratio)
         capacity = self.capacity or get_vehicle_capacity(shape[-1])
         original = torch.full(has_backhauls.shape, capacity, dtype=torch.float64)
         unit = original if self.scale_demand else torch.ones_like(original)
         linehaul, backhaul = (torch.randint(low, high + 1, shape) for low, high in self._demands)
         entries = {
-            "demand_linehaul": pad(linehaul * ~is_backhaul, (1, 0)) / unit,
-            "demand_backhaul": pad(backhaul * is_backhaul, (1, 0)) / unit,
+            "demand_linehaul": pad(linehaul * ~is_backhaul, (depots, 0)) / unit,
+            "demand_backhaul": pad(backhaul * is_backhaul, (depots, 0)) / unit,
             "vehicle_capacity": original / unit,
             "capacity_original": original,
         }
         return {key: value.to(fraction_dtype(capacity)) for key, value in entries.items()}
 
-    def _draw_windows(self, travel: Tensor, has_windows: Tensor) -> dict[str, Tensor]:
-        service = torch.empty_like(travel).uniform_(*_SERVICE_TIMES)
-        width = torch.empty_like(travel).uniform_(*_WINDOW_WIDTHS)
+    def _draw_windows(self, travel: Tensor, has_windows: Tensor, depots: int) -> dict[str, Tensor]:
+        service = torch.empty_like(travel).uniform_(*SERVICE_TIMES)
+        width = torch.empty_like(travel).uniform_(*WINDOW_WIDTHS)
         needed = 2 * travel + service + width
         horizon = needed.amax(-1, keepdim=True).clamp(min=self.max_time)
         opens = travel + torch.rand_like(travel) * (horizon - needed)
-        closes = torch.cat([horizon, opens + width], -1).where(has_windows, torch.inf)
+        closes = torch.cat([*[horizon] * depots, opens + width], -1).where(has_windows, torch.inf)
         return {
-            "service_time": pad(service * has_windows, (1, 0)).float(),
-            "time_windows": torch.stack([pad(opens * has_windows, (1, 0)), closes], -1).float(),
+            "service_time": pad(service * has_windows, (depots, 0)).float(),
+            "time_windows": torch.stack([pad(opens * has_windows, (depots, 0)), closes], -1).float(),
         }
 
 
@@ -175,9 +199,11 @@ def _weigh_variants(
         return dict.fromkeys(names, 1.0)
     if use_combinations:
         weights = [
-            math.prod(chance if has else 1 - chance for has, chance in zip(VARIANTS[name], odds, strict=True))
+            math.prod(
+                chance if has else 1 - chance for has, chance in zip(VARIANTS[name][:4], odds, strict=True)
+            )
             for name in names
         ]
     else:
-        names, weights = _SINGLE, [0.5, *odds]
+        names, weights = PRESETS["single_feat"], [0.5, *odds]
     return {name: weight for name, weight in zip(names, weights, strict=True) if weight > 0}
