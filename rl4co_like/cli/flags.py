@@ -18,10 +18,13 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
         "--round",
         dest="rounding",
         metavar="RULE",
-        help="exact, nearest, ceiling or truncate1, for each edge's length (default: the file's own rule)",
+        help="exact, nearest, floor, ceiling or truncate1, for each edge (default: the file's own rule)",
     )
     group.add_argument(
-        "--capacity", type=float, metavar="C", help="what one vehicle carries (default: the file's own)"
+        "--capacity",
+        type=float,
+        metavar="C",
+        help="what one vehicle, knapsack or bin holds (default: the file's own)",
     )
     group.add_argument(
         "--vehicles",
@@ -42,13 +45,24 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         type=_split_column,
         metavar="TITLE=MEANING",
-        help="what a column in a table of stops means, such as demand, latest or ignore; may be repeated",
+        help="what a column of stops means, such as demand, service:hours or ignore; may be repeated",
+    )
+    group.add_argument(
+        "--depot",
+        action="append",
+        metavar="NAME|X,Y",
+        help="the depot of a table of stops: a stop's name or id, or a place; may be repeated",
+    )
+    group.add_argument(
+        "--coordinates",
+        metavar="plane|degrees",
+        help="whether coordinates are in a plane or on the globe, where the file leaves that in doubt",
     )
 
 
 def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """What those flags were given, as keyword arguments for `read_instances`."""
-    names = ("problem", "rounding", "capacity", "vehicles", "speed", "jobs")
+    names = ("problem", "rounding", "capacity", "vehicles", "speed", "jobs", "depot", "coordinates")
     columns = dict(arguments.columns) if arguments.columns else None
     return {name: getattr(arguments, name) for name in names} | {"columns": columns}
 

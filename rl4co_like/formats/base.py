@@ -1,7 +1,7 @@
 """The base of all readers, and the options that each is given beside the text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,7 +11,7 @@ from rl4co_like.formats.paths import without_gzip_suffix
 from rl4co_like.formats.text import Line, split_lines
 from rl4co_like.limits import MAX_INSTANCES
 from rl4co_like.problems import ROUNDINGS, Instance
-from rl4co_like.problems.fields import require_positive
+from rl4co_like.problems.fields import is_list, require_positive
 from rl4co_like.registry import Registry
 
 READERS: Registry[type["Reader"]] = Registry("reader", builtin=["rl4co_like.formats.readers"])
@@ -37,6 +37,8 @@ class ReadOptions:
         speed: Distance for each unit of time, by default 1; for each hour where windows are times of day.
         jobs: The number of jobs in each instance of a tardiness file, which has no header.
         columns: For titles in a table of stops, what those columns mean, such as `demand`, or `ignore`.
+        depot: For a table of stops, the name or id of the depot, or its place as `"X,Y"`; or a list of these.
+        coordinates: `plane` or `degrees`, where the file leaves that in doubt.
     """
 
     path: Path
@@ -47,8 +49,12 @@ class ReadOptions:
     speed: float | None = None
     jobs: int | None = None
     columns: Mapping[str, str] | None = None
+    depot: str | Sequence[str] | None = None
+    coordinates: str | None = None
 
     def __post_init__(self) -> None:
+        if self.coordinates is not None:
+            require_known("kind of coordinates", self.coordinates, ("plane", "degrees"))
         if self.rounding is not None:
             require_known("rounding", self.rounding, ROUNDINGS)
         for option in _PROBLEMS_OF_OPTION:
@@ -64,6 +70,13 @@ class ReadOptions:
     def suffix(self) -> str:
         """The file's extension in lower case, such as `.tsp` for `A.TSP.gz`."""
         return without_gzip_suffix(self.path).suffix.lower()
+
+    @property
+    def depots(self) -> list[str]:
+        """`depot` as a list. A pair of numbers is one place."""
+        given = [] if self.depot is None else list(self.depot) if is_list(self.depot) else [self.depot]
+        is_place = len(given) == 2 and not any(isinstance(each, str) for each in given)
+        return [",".join(map(str, given))] if is_place else list(map(str, given))
 
     def names(self, count: int) -> list[str]:
         """What to call each of the file's instances, unless they are more than the limit."""
