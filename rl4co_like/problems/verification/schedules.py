@@ -42,18 +42,34 @@ def verify_schedule(instance: SchedulingInstance, solution: Any) -> Verdict:
             raise _MalformedError(f"expected a list, not {brief(solution)}")
         if isinstance(instance, SequencingInstance) and not any(map(is_list, solution)):
             _require_order(solution, instance.size)
-            solution = instance.schedule(solution)
+            return Verdict(_cost(instance, _ends(instance, solution)), None)
         jobs = _operations(instance, solution)
     except _MalformedError as error:
         return Verdict(None, str(error))
     violation = _early_start(jobs) or _overlap(jobs)
-    ends = [max(operation.end for operation in job) for job in jobs]
-    if isinstance(instance, TardinessInstance):
-        terms = zip(ends, instance.weights.tolist(), instance.due_dates.tolist(), strict=True)
-        return Verdict(sum(weight * max(0, end - due) for end, weight, due in terms), violation)
     if isinstance(instance, FlowShopInstance):
         violation = violation or _overtaking(jobs)
-    return Verdict(max(ends), violation)
+    return Verdict(_cost(instance, [max(operation.end for operation in job) for job in jobs]), violation)
+
+
+def _cost(instance: SchedulingInstance, ends: list[float]) -> float:
+    if isinstance(instance, TardinessInstance):
+        terms = zip(ends, instance.weights.tolist(), instance.due_dates.tolist(), strict=True)
+        return sum(weight * max(0, end - due) for end, weight, due in terms)
+    return max(ends)
+
+
+def _ends(instance: SequencingInstance, order: Any) -> list[float]:
+    """When each job ends, if everything starts as early as the order allows. No order breaks a rule."""
+    rows = instance.durations.reshape(instance.size, -1).tolist()
+    ends: list[float] = [0] * instance.size
+    free_at = [0] * instance.num_machines
+    for job in order:
+        end = 0
+        for machine, duration in enumerate(rows[job]):
+            end = free_at[machine] = max(end, free_at[machine]) + duration
+        ends[job] = end
+    return ends
 
 
 def _require_order(order: Any, size: int) -> None:
@@ -70,13 +86,12 @@ def _require_order(order: Any, size: int) -> None:
 def _choices(instance: SchedulingInstance) -> list[list[dict[int, int]]]:
     """For each operation of each job, its duration on each machine that can do it."""
     if isinstance(instance, JobShopInstance):
-        return [
-            [
-                {int(machine): int(row[machine]) for machine in np.flatnonzero(row != INELIGIBLE)}
-                for row in job
-            ]
-            for job in instance.jobs()
-        ]
+        entries = np.flatnonzero(instance.durations != INELIGIBLE)
+        columns = *np.divmod(entries, instance.num_machines), instance.durations.flat[entries]
+        choices: list[dict[int, int]] = [{} for _ in range(len(instance.durations))]
+        for operation, machine, duration in zip(*(each.tolist() for each in columns), strict=True):
+            choices[operation][machine] = duration
+        return [choices[first:stop] for first, stop in pairwise([0, *instance.operation_counts.cumsum()])]
     rows = instance.durations.reshape(instance.size, -1).tolist()
     return [[{machine: duration} for machine, duration in enumerate(row)] for row in rows]
 
@@ -97,15 +112,18 @@ def _operations(instance: SchedulingInstance, schedule: Any) -> list[list[_Opera
             )
         jobs.append([])
         for index, (entry, durations) in enumerate(zip(entries, choices, strict=True)):
-            subject = f"operation {index} of job {job}"
-            if not is_list(entry) or len(entry) != 2 or not is_integer(entry[0]) or not is_time(entry[1]):
+            is_plain = type(entry) is list and len(entry) == 2 and type(entry[0]) is type(entry[1]) is int
+            if not is_plain and not (
+                is_list(entry) and len(entry) == 2 and is_integer(entry[0]) and is_time(entry[1])
+            ):
                 raise _MalformedError(
-                    f"{subject} needs [machine, start] in whole numbers, not {brief(entry)}"
+                    f"operation {index} of job {job} needs [machine, start] in whole numbers, "
+                    f"not {brief(entry)}"
                 )
             machine, start = int(entry[0]), entry[1] if isinstance(entry[1], float) else int(entry[1])
             if machine not in durations:
                 raise _MalformedError(
-                    f"{subject} cannot run on machine {machine}, only on "
+                    f"operation {index} of job {job} cannot run on machine {machine}, only on "
                     f"{', '.join(map(str, durations))}, counting from 0"
                 )
             jobs[-1].append(_Operation(machine, start, start + durations[machine], job, index))
