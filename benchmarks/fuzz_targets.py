@@ -28,9 +28,18 @@ _TSPLIB = (
     f"TYPE : VRPTW\nDIMENSION : 4\nEDGE_WEIGHT_TYPE : EUC_2D\n{_POINTS}{_LOADS}{_WINDOWS}",
     "DIMENSION : 2\nEDGE_WEIGHT_TYPE : MAN_3D\nNODE_COORD_SECTION\n0 1 2 3\n1 -4 5 6e2\n",
 )
+_FLEETS = (
+    f"TYPE : OVRP\nDISTANCE : 90\nSERVICE_TIME : 2\nSCALE : 100\nEDGE_WEIGHT_TYPE : FLOOR_2D\n"
+    f"{_POINTS}{_LOADS}",
+    f"EDGE_WEIGHT_TYPE : EUC_2D\n{_POINTS}{_WINDOWS}CAPACITY : 9\nDEMAND_SECTION\n1 4\n2 0\n3 9\n4 0\n"
+    "VEHICLES_MAX_DURATION : 50\nVEHICLES_DEPOT_SECTION\n1 2\n2 2\n3 4\nDEPOT_SECTION\n2\n4\n",
+    f"TYPE : PDPTW\nCAPACITY : 5\nEDGE_WEIGHT_TYPE : EXACT_2D\n{_POINTS}5 1 1\nPICKUP_AND_DELIVERY_SECTION\n"
+    "1 0 0 999 0 0 0\n2 3 0 99 1 0 3\n3 -3 0 99 1 2 0\n4 -1 5 500 0 5 0\n5 1 0 300 0 0 4\n",
+)
+_CORDEAU = "6 1 1 2\n0 9\n40 9\n1 3 0 1 4 1 2 1 2 0 4\n2 0 0 0 0 0 0 0 50\n3 0 4 0 0 0 0 0 50\n"
 _EXPLICIT = "DIMENSION : 4\nEDGE_WEIGHT_TYPE : EXPLICIT\nEDGE_WEIGHT_FORMAT : {}\nEDGE_WEIGHT_SECTION\n{}\n"
 _MATRICES = (
-    _EXPLICIT.format("LOWER_ROW", "1 2\n3 4 5\n6") + _LOADS,
+    _EXPLICIT.format("LOWER_ROW", "1 2\ninf 4 5\n6") + _LOADS,
     _EXPLICIT.format("UPPER_DIAG_ROW", "0 1 2 3 0 4.5 5 0 6 0")
     + _POINTS.replace("NODE_COORD", "DISPLAY_DATA"),
 )
@@ -63,12 +72,15 @@ class Sample:
 
 
 def plain_solution(instance: Any) -> Any:
-    """One thing after the other, which keeps every rule but a fleet's size and fixed edges."""
+    """One thing after the other, which keeps the rules of the basic problems but a fleet's size."""
     if isinstance(instance, formats.JobShopInstance):
         starts = accumulate(instance.durations.max(axis=1).tolist(), initial=0)
         return [[[int(row.argmax()), next(starts)] for row in job] for job in instance.jobs()]
-    if instance.problem in ("cvrp", "cvrptw"):
-        return [[node] for node in range(instance.size) if node != instance.depot]
+    if getattr(instance, "pairs", None) is not None:
+        return instance.pairs.tolist()
+    if getattr(instance, "has_routes", False):
+        routes = [[node] for node in sorted({*range(instance.size)} - {*instance.depots.tolist()})]
+        return routes if instance.fleet is None else [[node for (node,) in routes]]
     return [instance.depot] if instance.problem == "op" else list(range(instance.size))[::-1]
 
 
@@ -92,10 +104,14 @@ def _check_routing(instance: Any) -> bool:
             assert len(array) == instance.size and all(map(math.isfinite, finite.ravel().tolist())), field
     assert all(0 <= length < math.inf for length in instance.distances(instance.depot, nodes).tolist())
     if instance.demands is not None:
-        assert all(0 <= demand <= instance.capacity for demand in instance.demands.tolist())
+        capacity = max(vehicle.capacity for vehicle in instance.vehicle_types)
+        assert all(0 <= demand <= capacity for demand in instance.demands.tolist())
     if instance.time_windows is not None:
         assert all(0 <= opens <= closes for opens, closes in instance.time_windows.tolist())
-    return instance.vehicles is not None or instance.fixed_edges is not None
+    limits = instance.vehicles, instance.fixed_edges, instance.missing_weight
+    return instance.problem not in ("tsp", "atsp", "cvrp", "cvrptw", "op") or any(
+        each is not None for each in limits
+    )
 
 
 def _instances(*sources: str, **options: Any) -> list[Sample]:
@@ -126,7 +142,10 @@ def _solutions(folder: Path) -> list[Sample]:
         rest = partial(formats.read_solution, instance=instance), partial(_check_solution, instance)
         samples.append(Sample((folder / "solution").read_bytes(), ".sol", *rest))
         samples.append(Sample(json.dumps(solution).encode(), ".json", *rest, mutations.mutate_json))
-        if instance.problem not in ("cvrp", "cvrptw"):
+        if getattr(instance, "fleet", None):
+            samples.append(Sample(json.dumps(instance.solution_fields(solution)).encode(), ".json", *rest))
+            samples.append(Sample(b"9.5\n1 1 4.5 7 0 1 2 0\n2 1 5 3 0(0) 3(2.5) 0(5)\n", ".res", *rest))
+        else:
             bare = "\n".join(str(row).translate(dict.fromkeys(b"[],")) for row in solution)
             samples.append(Sample(bare.encode(), ".txt", *rest))
     return samples
@@ -216,6 +235,9 @@ def _episodes() -> list[Sample]:
 PARSERS: dict[str, Callable[[Path], list[Sample]]] = {
     "tsplib": lambda _: _instances("towns60.tsp", "deliveries41.vrp", "sights15.oplib", *_TSPLIB),
     "matrices": lambda _: _instances("one_way10.atsp", *_MATRICES),
+    "fleets": lambda _: _instances("returns16.vrp", "vans16.vrp", "offers16.vrp", "crossing12.tsp", *_FLEETS),
+    "cordeau": lambda _: _instances("depots18.txt", _CORDEAU),
+    "li_lim": lambda _: _instances("couriers15.txt"),
     "solomon": lambda _: _instances("appointments16.txt"),
     "stops": lambda _: _instances("stops12.csv", *_STOPS) + _instances(_CLOCKS, speed=40),
     "shops": lambda _: _instances("workshop6x4.txt", "flexible5x4.fjs", *_SHOPS),

@@ -65,6 +65,27 @@ def solomon(nodes: int) -> str:
     return f"{SOLOMON} SERVICE TIME\n{rows(table)}"
 
 
+def mixed_fleet(nodes: int) -> str:
+    demands = rows((node, min(node - 1, 1)) for node in range(1, nodes + 1))
+    capacities = rows((vehicle + 1, 50 + 5 * vehicle // nodes) for vehicle in range(nodes))
+    return f"{coordinates(nodes)}DEMAND_SECTION\n{demands}CAPACITY_SECTION\n{capacities}EOF\n"
+
+
+def cordeau(nodes: int) -> str:
+    table = (
+        (node, *point, 0, int(node <= nodes), 0, 0) for node, point in enumerate(numbers(nodes + 2, 2), 1)
+    )
+    return f"2 {nodes} {nodes} 2\n0 9\n0 9\n{rows(table)}"
+
+
+def li_lim(pairs: int) -> str:
+    pickups = (
+        (node, *point, 1, 0, 999, 0, 0, node + pairs) for node, point in enumerate(numbers(pairs, 2), 1)
+    )
+    ends = ((node + pairs, *point, -1, 0, 999, 0, node, 0) for node, point in enumerate(numbers(pairs, 2), 1))
+    return f"99 9 1\n0 0 0 0 0 999 0 0 0\n{rows(pickups)}{rows(ends)}"
+
+
 def stops(nodes: int) -> str:
     return "name,x,y\n" + rows(
         ((f"Stop {node}", *point) for node, point in enumerate(numbers(nodes, 2))), ","
@@ -128,6 +149,9 @@ CASES: list[tuple[str, int, str, Callable[[Path, int], Reader]]] = [
     ("The same, gzipped", 10_000, "nodes", text_file(coordinates, packed=True)),
     ("TSPLIB matrix", 100_000, "weights", text_file(matrix)),
     ("Solomon", 1_000, "nodes", text_file(solomon)),
+    ("A mixed fleet", 1_000, "nodes and vehicles", text_file(mixed_fleet)),
+    ("Cordeau", 1_000, "customers", text_file(cordeau)),
+    ("Li and Lim", 500, "pairs", text_file(li_lim)),
     ("CSV of stops", 5_000, "stops", text_file(stops)),
     ("Job shop", 100, "jobs on 20 machines", text_file(job_shop)),
     ("Flexible job shop", 100, "jobs on 20 machines", text_file(flexible_shop)),

@@ -11,6 +11,8 @@ MAX_NODES = 1_000_000
 """Also of jobs or items, and along any axis of an instance in a dataset."""
 MAX_VEHICLES = 1_000_000
 """Of a fleet whose vehicles differ, since a solution has a route for each."""
+MAX_VEHICLE_TYPES = 10_000
+"""Of a file, where each depot has types of its own."""
 MAX_MATRIX_NODES = 10_000
 """For anything that takes n by n numbers: 800 MB of them."""
 

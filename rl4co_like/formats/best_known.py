@@ -18,6 +18,8 @@ from rl4co_like.problems import Instance, RoutingInstance
 from rl4co_like.problems.fields import is_whole
 
 _PROBLEM_OF_FAMILY = {"tsplib": "tsp", "cvrplib": "cvrp", "vrptw": "cvrptw", "oplib": "op", "smtwt": "smtwtp"}
+_PROBLEM_OF_FAMILY |= {"belgium": "cvrp", "vrpb": "mtvrp", "mdvrp": "mtvrp", "mdvrptw": "mtvrp"}
+_PROBLEM_OF_FAMILY |= {"coloring": "graph_coloring", "maxcut": "max_cut", "binpacking": "bin_packing"}
 _PROBLEM_OF_FAMILY |= {problem: problem for problem in PROBLEMS}
 _WITHOUT_FIXED_EDGES = "tsplib-nint-fixed-edge-excluded"
 _ROUNDING_OF_CONVENTION = {

@@ -7,6 +7,7 @@ from pathlib import Path
 from rl4co_like.errors import InputError
 from rl4co_like.formats.text import Line, quote, read_integers, row_of_word
 
+INFINITY = re.compile(r"(?<!\S)\+?(inf|infinity|∞)(?!\S)", re.IGNORECASE)
 _KEYWORD_LINE = re.compile(r"([A-Za-z][A-Za-z0-9_]{0,39})(?:\s*:|\s|$)(.*)")
 
 
@@ -34,16 +35,32 @@ class Entry:
 
 @dataclass(frozen=True)
 class KeywordFile:
-    """The entries of a file in their order, by keyword in capitals. Comments are left out."""
+    """The entries of a file in their order, by keyword in capitals, and the text of its `COMMENT` lines."""
 
     path: Path
     entries: dict[str, Entry]
+    comments: list[str]
+
+    def error(self, cause: str) -> InputError:
+        """The error to raise for a fault that lies on no one line."""
+        return InputError(f"{self.path}: {cause}")
 
     def require(self, keyword: str) -> Entry:
         """The entry for `keyword`, which the file must have."""
         if keyword not in self.entries:
-            raise InputError(f"{self.path}: {keyword} is missing")
+            raise self.error(f"{keyword} is missing")
         return self.entries[keyword]
+
+    def word(self, keyword: str) -> str:
+        """The entry's `first_word`; empty if there is no such entry."""
+        return self.entries[keyword].first_word() if keyword in self.entries else ""
+
+    def one_of(self, *keywords: str) -> Entry | None:
+        """The entry for any of these keywords, of which the file may have only one."""
+        given = [keyword for keyword in keywords if keyword in self.entries]
+        if len(given) > 1:
+            raise self.entries[given[0]].value.error(f"give {given[0]} or {given[1]}, not both")
+        return self.entries[given[0]] if given else None
 
 
 def split_keyword(line: Line) -> tuple[str, Line] | None:
@@ -61,14 +78,14 @@ def parse_keywords(lines: list[Line]) -> KeywordFile:
     """Group lines by keyword, up to `EOF` if there is one."""
     entries: dict[str, Entry] = {}
     section: Entry | None = None
-    ended = False
+    comments, ended = [], False
     for line in lines:
         keyword, value = split_keyword(line) or ("", line)
         if ended:
             # Remarks after EOF are harmless, but joined files would lose all instances but the first.
             if keyword.endswith("_SECTION"):
                 raise line.error(f"{keyword} comes after EOF; give each instance a file of its own")
-        elif not keyword:
+        elif not keyword or INFINITY.match(line.text):
             if section is None:
                 raise line.error(f"expected 'KEYWORD : value' or a section's name, not {quote(line.text)}")
             section.rows.append(line)
@@ -78,9 +95,11 @@ def parse_keywords(lines: list[Line]) -> KeywordFile:
             raise line.error(f"{keyword} was already given on line {entries[keyword].value.number}")
         elif keyword.endswith("_SECTION"):
             section = entries[keyword] = Entry(value, [value] if value.text else [])
-        elif keyword != "COMMENT":
+        elif keyword == "COMMENT":
+            comments.append(value.text)
+        else:
             if section is not None and ":" not in line.text:
                 raise line.error(f"expected a row of numbers or a keyword, not {quote(line.text)}")
             entries[keyword] = Entry(value)
             section = None
-    return KeywordFile(lines[0].path, entries)
+    return KeywordFile(lines[0].path, entries, comments)

@@ -1,23 +1,19 @@
-"""Solution files: TSPLIB's tours, CVRPLIB's routes, OPLib's tours, and JSON for any problem."""
+"""Solution files: JSON for any problem, and the plain formats of routing and scheduling."""
 
 import json
-import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from rl4co_like.errors import InputError
 from rl4co_like.files import PathLike, write_atomically
-from rl4co_like.formats.keywords import keywords_in, parse_keywords, split_keyword
+from rl4co_like.formats.route_solutions import by_vehicle, parse_routing, routing_lines, without_returns
 from rl4co_like.formats.text import Line, quote, read_integers, read_text, split_lines
-from rl4co_like.problems import Instance, Routes, SchedulingInstance, Solution, Tour
-from rl4co_like.problems.fields import format_number
+from rl4co_like.problems import Instance, SchedulingInstance, Solution
 from rl4co_like.problems.routing import RoutingInstance
 from rl4co_like.problems.scheduling import JobShopInstance
-
-_ROUTE_LINE = re.compile(r"route\s*(?:#\s*)?\d+\s*:(.*)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,29 +29,19 @@ def read_solution(path: PathLike, instance: Instance) -> SolutionFile:
     text = read_text(path)
     lines = split_lines(Path(path), text)
     if lines[0].text.startswith(("[", "{")):
-        return _parse_json(lines[0], text)
+        return _parse_json(lines[0], text, instance)
     if isinstance(instance, SchedulingInstance):
         return SolutionFile(_parse_plain_schedule(lines, instance))
+    if hasattr(instance, "from_numbers"):
+        numbers = read_integers(lines, "an entry of the solution").tolist()
+        try:
+            return SolutionFile(instance.from_numbers(numbers))
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
     if not isinstance(instance, RoutingInstance):
         raise lines[0].error(f"a {instance.problem} solution must be JSON, as solve writes it")
-    numbers = instance.file_numbers()
-    first = min(numbers)
-    positions = {number: position for position, number in enumerate(numbers)}
-
-    def place(nodes: list[int], offset: int) -> list[int]:
-        # A number that the instance lacks lands outside 0 to n - 1, where the verifier finds it.
-        return [positions.get(node + offset, node + offset - first) for node in nodes]
-
-    if instance.has_routes:
-        routes, stated_cost = _parse_routes(lines)
-        return SolutionFile([place(route, first) for route in routes], stated_cost)
-    if lines[0].is_numbers():
-        nodes = read_integers(lines, "a node", minimum=0).tolist()
-        # Concorde's files begin with the number of nodes, and count from 0.
-        concorde = lines[0].width() == 1 and nodes[0] == instance.size == len(nodes) - 1 and 0 in nodes
-        return SolutionFile(place(nodes[concorde:], first if 0 in nodes else 0))
-    nodes, stated_cost = _parse_tour(lines, instance.problem)
-    return SolutionFile(place(nodes, 0), stated_cost)
+    solution, stated_cost = parse_routing(lines, instance)
+    return SolutionFile(without_returns(solution, instance), stated_cost)
 
 
 def write_solution(path: PathLike, instance: Instance, solution: Solution, cost: float) -> None:
@@ -63,67 +49,10 @@ def write_solution(path: PathLike, instance: Instance, solution: Solution, cost:
     if not isinstance(instance, RoutingInstance):
         record = {"name": instance.name, "problem": instance.problem, "cost": cost, "solution": solution}
         lines = [json.dumps(record, default=lambda value: np.asarray(value).tolist())]
-    elif not instance.has_routes:
-        lines = _tour_lines(instance, cast(Tour, solution), cost)
     else:
-        numbers = instance.file_numbers()
-        first = min(numbers)
-        lines = [
-            f"Route #{index}: {' '.join(str(numbers[node] - first) for node in route)}"
-            for index, route in enumerate(cast(Routes, solution), start=1)
-        ]
-        lines.append(f"Cost {cost}")
+        lines = routing_lines(instance, solution, cost)
     with write_atomically(path) as stream:
         stream.write("".join(f"{line}\n" for line in lines).encode(errors="replace"))
-
-
-def _tour_lines(instance: RoutingInstance, tour: Tour, cost: float) -> list[str]:
-    numbers, name = instance.file_numbers(), " ".join(instance.name.split())
-    nodes = [*(str(numbers[node]) for node in tour), "-1"]
-    dimension = f"DIMENSION : {instance.size}"
-    if instance.max_length is None:
-        head = [f"NAME : {name}.tour", f"COMMENT : Length {cost}", "TYPE : TOUR", dimension]
-        return [*head, "TOUR_SECTION", *nodes, "EOF"]
-    stops = np.array(tour, dtype=np.int64)
-    length = instance.distances.total(stops, np.roll(stops, -1))
-    head = [f"NAME : {name}", "TYPE : OP", dimension, f"COST_LIMIT : {format_number(instance.max_length)}"]
-    head += [f"ROUTE_NODES : {len(tour)}", f"ROUTE_SCORE : {cost}", f"ROUTE_COST : {length}"]
-    return [
-        *head,
-        "NODE_SEQUENCE_SECTION",
-        *nodes,
-        "DEPOT_SECTION",
-        str(numbers[instance.depot]),
-        "-1",
-        "EOF",
-    ]
-
-
-def _parse_tour(lines: list[Line], problem: str) -> tuple[list[int], float | None]:
-    keywords = keywords_in(lines)
-    if not keywords & {"TYPE", "TOUR_SECTION", "NODE_SEQUENCE_SECTION"}:
-        raise lines[0].error(f"a {problem} solution must be a TSPLIB tour file, or a list of nodes")
-    file = parse_keywords(lines)
-    section = file.entries.get("NODE_SEQUENCE_SECTION") or file.require("TOUR_SECTION")
-    score = file.entries.get("ROUTE_SCORE") if problem == "op" else None
-    return section.terminated_list("a node"), score.value.as_number("ROUTE_SCORE") if score else None
-
-
-def _parse_routes(lines: list[Line]) -> tuple[Routes, float | None]:
-    routes = []
-    stated_cost = None
-    for line in lines:
-        keyword, value = split_keyword(line) or ("", line)
-        if match := _ROUTE_LINE.fullmatch(line.text):
-            routes.append(read_integers([line.part(match[1])], "a customer").tolist())
-        elif keyword == "COST":
-            stated_cost = value.as_number("the cost")
-        elif not keyword or line.text.lower().startswith("route"):
-            # Solvers add lines such as "Time 3.2", which are skipped, but never one that may hold customers.
-            raise line.error(f"expected 'Route #1: customers' or 'Cost value', not {quote(line.text)}")
-    if not routes and stated_cost is None:
-        raise lines[0].error("a solution must have lines of the form 'Route #1: customers'")
-    return routes, stated_cost
 
 
 def _parse_plain_schedule(lines: list[Line], instance: SchedulingInstance) -> Solution:
@@ -139,7 +68,7 @@ def _parse_plain_schedule(lines: list[Line], instance: SchedulingInstance) -> So
     return [row.reshape(-1, 2).tolist() for row in rows]
 
 
-def _parse_json(first: Line, text: str) -> SolutionFile:
+def _parse_json(first: Line, text: str, instance: Instance) -> SolutionFile:
     """A solution as `solve --json` prints it: the whole object, or only its `solution`."""
 
     def number(word: str) -> float:
@@ -158,4 +87,10 @@ def _parse_json(first: Line, text: str) -> SolutionFile:
         raise InputError(f"{first.path}: expected a list, or an object with a list under 'solution'")
     if cost is not None and type(cost) not in (int, float):
         raise InputError(f"{first.path}: 'cost' must be a number, not {quote(str(cost))}")
-    return SolutionFile(solution, cost)
+    if not isinstance(instance, RoutingInstance):
+        return SolutionFile(solution, cost)
+    if instance.fleet is not None and (vehicles := record.get("vehicles")) is not None:
+        if not isinstance(vehicles, list) or list(map(type, vehicles)) != [int] * len(solution):
+            raise InputError(f"{first.path}: 'vehicles' must list a whole number for each route")
+        solution = by_vehicle([(first, *each) for each in zip(vehicles, solution, strict=True)], instance)
+    return SolutionFile(without_returns(solution, instance), cost)

@@ -1,4 +1,4 @@
-"""Add to a picture of routes what limits them: time windows, split deliveries, skills or requests.
+"""Add to a picture of routes what limits them: time windows, split deliveries, skills or pickups.
 
 `points` are the `[n, 2]` positions of the customers. A caption under the picture explains the marks.
 """
@@ -12,13 +12,19 @@ from matplotlib.lines import Line2D
 from matplotlib.path import Path
 from numpy.typing import ArrayLike, NDArray
 
-from rl4co_like.plots.routes import node_diameter
 from rl4co_like.plots.style import FAINT, INK, UNVISITED, group_colour
 
 _RING_RADIUS = 1.05
 """In diameters of a node."""
 _SHORTEST_ARC = 0.03
 """As a share of a turn, so that a narrow window still shows."""
+_MAX_ARROWS = 100
+"""More would hide the routes."""
+
+
+def node_diameter(num_nodes: int) -> float:
+    """In points."""
+    return float(np.clip(45 / np.sqrt(num_nodes), 0.9, 7))
 
 
 def mark_windows(points: ArrayLike, windows: ArrayLike, ax: Axes) -> Axes:
@@ -62,14 +68,29 @@ def mark_skills(points: ArrayLike, skills: ArrayLike, levels: ArrayLike, costs: 
 def mark_requests(points: ArrayLike, ax: Axes) -> Axes:
     """Hollow out the pickups, the first half of `points`, and draw an arrow from each to its delivery."""
     pickups, deliveries = np.asarray(points).reshape(2, -1, 2)
-    # One size for all would snap the holes to pixels, and so off the centres of their nodes.
-    areas = np.full(len(pickups), (0.6 * node_diameter(2 * len(pickups))) ** 2)
-    ax.scatter(pickups[:, 0], pickups[:, 1], s=areas, color="white", linewidths=0, zorder=3.5)
+    _hollow_out(pickups, 2 * len(pickups), ax)
+    if len(pickups) > _MAX_ARROWS:
+        _caption("hollow: pickups", ax)
+        return ax
     style = {"arrowstyle": "-|>", "color": UNVISITED, "alpha": 0.7, "linewidth": 0.7, "shrinkB": 4}
     for pickup, delivery in zip(pickups, deliveries, strict=True):
         ax.annotate("", tuple(delivery), tuple(pickup), arrowprops=style, zorder=1)
     _caption("arrows: from a pickup (hollow) to its delivery", ax)
     return ax
+
+
+def mark_backhauls(points: ArrayLike, pickups: ArrayLike, ax: Axes) -> Axes:
+    """Hollow out the customers who have `pickups` `[n]` for the depot."""
+    places = np.asarray(points)
+    _hollow_out(places[np.asarray(pickups) > 0], len(places), ax)
+    _caption("hollow: goods to take back to the depot", ax)
+    return ax
+
+
+def _hollow_out(points: NDArray[np.float64], num_nodes: int, ax: Axes) -> None:
+    # One size for all would snap the holes to pixels, and so off the centres of their nodes.
+    areas = np.full(len(points), (0.6 * node_diameter(max(num_nodes, 1))) ** 2)
+    ax.scatter(points[:, 0], points[:, 1], s=areas, color="white", linewidths=0, zorder=3.5)
 
 
 def _draw_arcs(

@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 from rl4co_like.errors import InputError, require_known
 from rl4co_like.problems.fields import Floats, Integers, is_whole
 
-METRICS = ("euclidean", "manhattan", "maximum", "att", "geo", "great_circle", "explicit")
-EUCLIDEAN, MANHATTAN, MAXIMUM, ATT, GEO, GREAT_CIRCLE, EXPLICIT = range(len(METRICS))
-ROUNDINGS = ("exact", "nearest", "ceiling", "truncate1")
-EXACT, NEAREST, CEILING, TRUNCATE1 = range(len(ROUNDINGS))
-SPHERICAL = ("geo", "great_circle")
+METRICS = ("euclidean", "manhattan", "maximum", "att", "geo", "great_circle", "explicit", "geom")
+EUCLIDEAN, MANHATTAN, MAXIMUM, ATT, GEO, GREAT_CIRCLE, EXPLICIT, GEOM = range(len(METRICS))
+ROUNDINGS = ("exact", "nearest", "ceiling", "truncate1", "floor")
+EXACT, NEAREST, CEILING, TRUNCATE1, FLOOR = range(len(ROUNDINGS))
+SPHERICAL = ("geo", "geom", "great_circle")
 
 EARTH_RADIUS = 6371.0088
 """The mean radius in kilometres."""
@@ -44,6 +44,8 @@ def measure(x: Any, y: Any, z: Any, metric: int) -> Any:
     if metric == GEO:
         # Never 0, since TSPLIB rounds two nodes in one place up to 1.
         return np.maximum(_TSPLIB_RADIUS * angle, 1e-300)
+    if metric == GEOM:  # Concorde's metres, which it rounds up in the same way
+        return np.maximum(1000 * _TSPLIB_RADIUS * angle, 1e-300)
     return EARTH_RADIUS * angle
 
 
@@ -53,6 +55,8 @@ def round_lengths(lengths: Any, rounding: int) -> Any:
         return np.floor(lengths + 0.5)  # TSPLIB rounds halves up, and np.rint to the even neighbour.
     if rounding == CEILING:
         return np.ceil(lengths)
+    if rounding == FLOOR:
+        return np.floor(lengths)
     if rounding == TRUNCATE1:
         # From 0.1 to 0.3 is 0.19999999999999998 in binary. Between whole coordinates up to ten million apart,
         # no length comes this close to a tenth without being one.
@@ -112,7 +116,7 @@ class Distances:
             return self.values[origins, destinations]
         x, y, z = (axis[origins] - axis[destinations] for axis in self.values.T)
         lengths = round_lengths(measure(x, y, z, METRICS.index(self.metric)), ROUNDINGS.index(self.rounding))
-        return np.where(origins == destinations, 0.0, lengths) if self.metric == "geo" else lengths
+        return np.where(origins == destinations, 0.0, lengths) if self.metric in SPHERICAL else lengths
 
     def subset(self, nodes: Integers) -> "Distances":
         """The distances among these nodes, numbered in this order."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from rl4co_like.errors import InputError, require_count, require_flag, require_known
 from rl4co_like.limits import MAX_NODES, MAX_VEHICLES
-from rl4co_like.problems.distances import METRICS, ROUNDINGS
+from rl4co_like.problems.distances import METRICS, ROUNDINGS, SPHERICAL
 from rl4co_like.problems.fields import (
     SLACK,
     NodeError,
@@ -23,9 +23,18 @@ from rl4co_like.problems.windows import reach_faults, window_faults
 Unchecked = Any
 """A `RoutingInstance` whose fields may still hold anything."""
 
-_FLAGS = ("open_routes", "vehicles_first", "min_max")
+_FLAGS = ("open_routes", "needs_linehaul", "vehicles_first", "min_max")
 _OF_ONE_TYPE = ("capacity", "vehicles", "max_length", "max_duration")
-_DELIVERIES = ("demands", "pickups", "time_windows", "service_times", "open_routes", "fleet", *_OF_ONE_TYPE)
+_DELIVERIES = (
+    "demands",
+    "pickups",
+    "time_windows",
+    "service_times",
+    "open_routes",
+    "needs_linehaul",
+    "fleet",
+    *_OF_ONE_TYPE,
+)
 _ALL_RULES = (
     *_DELIVERIES,
     "scores",
@@ -100,15 +109,20 @@ def _check_geometry(instance: Unchecked) -> None:
     if (instance.metric == "explicit") != (instance.weights is not None):
         raise InputError("weights and the metric 'explicit' go together")
     if instance.weights is not None:
-        weights = freeze_array(instance, "weights", "n", "n", minimum=0)
+        weights = freeze_array(instance, "weights", "n", "n", minimum=0, finite=False)
         if weights.shape[0] != weights.shape[1] or weights.diagonal().any():
             raise InputError("weights must be a square matrix with a zero diagonal")
         if instance.problem == "tsp" and (weights != weights.T).any():
             raise InputError("the weights of a tsp must be symmetric; those of an atsp need not be")
+        if (is_missing := np.isinf(weights)).any():
+            # A solution has fewer than 2n legs, so any without a missing road costs less than one such road.
+            heavy = float(np.ceil(2 * len(weights) * (weights.max(where=~is_missing, initial=0) + 1)))
+            set_field(instance, "weights", np.where(is_missing, heavy, weights))
+            set_field(instance, "missing_weight", heavy)
     if instance.weights is None or instance.coordinates is not None:
         nodes = "n" if instance.weights is None else instance.size
         points = freeze_array(instance, "coordinates", nodes, "2 or 3")
-        if points.shape[1] not in ((2,) if instance.metric in ("att", "geo", "great_circle") else (2, 3)):
+        if points.shape[1] not in ((2,) if instance.metric in ("att", *SPHERICAL) else (2, 3)):
             raise InputError(f"coordinates of shape {list(points.shape)} do not suit {instance.metric}")
         if instance.metric == "great_circle":
             for node, axis in np.argwhere(np.abs(points) > [90, 360])[:1]:

@@ -41,7 +41,7 @@ class RoutingInstance(Instance):
         problem: `tsp`, `atsp`, `shpp` (a path from the first node to the last), `op`, `cvrp`, `cvrptw`,
             `mtvrp` (any of open routes, backhauls, limits, windows and several depots), `hfvrp` (a mixed
             fleet), `pcvrptw` (optional customers), `pdptw` (pairs), or `vrp` (any rule but pairs).
-        coordinates: float64 `[n, 2]` or `[n, 3]`; latitude and longitude under `geo` and `great_circle`.
+        coordinates: float64 `[n, 2]` or `[n, 3]`; latitude and longitude under a metric on the globe.
             Under `explicit` they are the file's display data, or None.
         rounding: One of `ROUNDINGS`, applied to each edge.
         demands: int64 `[n]`, 0 at the depot.
@@ -51,6 +51,7 @@ class RoutingInstance(Instance):
             None means 1 to n.
         metric: One of `METRICS`: how an edge's length follows from `coordinates`, or `explicit`.
         weights: float64 `[n, n]`, from row to column, with a zero diagonal; only under `explicit`.
+            Give inf for a missing road.
         labels: A name for each node, if the file has them.
         fixed_edges: int64 `[k, 2]`, edges that the tour must use (tsp; atsp, in that direction).
         vehicles: The most routes allowed; None means any number.
@@ -75,6 +76,8 @@ class RoutingInstance(Instance):
             is the pickup's entry in `demands`.
         vehicles_first: Whether fewer routes are better, whatever they cost.
         min_max: Whether the objective is the longest duration of a route.
+        needs_linehaul: Whether no route may begin with a pickup, as in the classical problem with backhauls.
+        missing_weight: What replaces inf in `weights`: more than any solution without such a road measures.
     """
 
     family = "routes"
@@ -109,6 +112,8 @@ class RoutingInstance(Instance):
     pairs: Integers | None = None
     vehicles_first: bool = False
     min_max: bool = False
+    needs_linehaul: bool = False
+    missing_weight: float | None = None
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -133,7 +138,7 @@ class RoutingInstance(Instance):
     @property
     def env_names(self) -> tuple[str, ...]:
         """A tsp is also an atsp, which is more faithful where coordinates only hint at the costs."""
-        if self.problem == "shpp":
+        if self.is_path:
             return self.as_tour().env_names
         if self.coordinates is None:
             return () if self.has_depot else ("atsp",)
@@ -146,6 +151,11 @@ class RoutingInstance(Instance):
     def has_depot(self) -> bool:
         """False for a tour or a path through all nodes."""
         return self.problem not in ("tsp", "atsp", "shpp")
+
+    @property
+    def is_path(self) -> bool:
+        """Whether a solution leads from the first node to the last, and not back."""
+        return self.problem == "shpp"
 
     @property
     def has_routes(self) -> bool:
@@ -212,7 +222,10 @@ class RoutingInstance(Instance):
         return {"solution": [solution[vehicle] for vehicle in used], "vehicles": used}
 
     def remark(self, solution: Solution) -> str | None:
-        """The number of routes, if it is not the one that published values assume."""
+        """The number of routes, if it counts before the cost or is not what published values assume."""
+        if self.vehicles_first:
+            used = sum(map(bool, solution))
+            return f"it has {used} route{'s' * (used != 1)}, and fewer count before a lower cost"
         if self.assumed_routes and (used := sum(map(bool, solution))) != self.assumed_routes:
             return f"it has {used} routes, but published values assume {self.assumed_routes}"
         return None
@@ -267,12 +280,14 @@ class RoutingInstance(Instance):
     def as_tour(self) -> "RoutingInstance":
         """An shpp as the tsp or atsp whose tours keep the edge from its last node to its first."""
         problem = "tsp" if self.distances.is_symmetric() else "atsp"
-        return replace(self, problem=problem, fixed_edges=[[self.size - 1, 0]] if self.size > 2 else None)
+        edges = np.array([[self.size - 1, 0]]) if self.size > 2 else None
+        return replace(self, problem=problem, fixed_edges=edges, missing_weight=None)
 
     def to_path(self, tour: Tour) -> Tour:
         """A tour of `as_tour()` as the path from the first node to the last."""
         rest = tour[tour.index(0) + 1 :] + tour[: tour.index(0)]
-        return [0, *(rest[::-1] if rest[:1] == [self.size - 1] else rest)]
+        path = [0, *(rest[::-1] if rest[:1] == [self.size - 1] else rest)]
+        return sorted(path, key=lambda node: node == self.size - 1)  # in case the tour lacks that edge
 
     def subset(self, nodes: ArrayLike, **changes: Any) -> "RoutingInstance":
         """The same rules among `nodes`, numbered in that order, of which the first must be any depot.

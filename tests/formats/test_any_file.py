@@ -19,6 +19,7 @@ from rl4co_like.formats import (
     read_solution,
     write_solution,
 )
+from rl4co_like.solvers import initial_solution
 from rl4co_like.solving import verify
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "data/examples").iterdir())
@@ -46,6 +47,8 @@ def plain_solution(instance):
         return [[[int(row.argmax()), next(starts)] for row in job] for job in instance.jobs()]
     if instance.problem in ("cvrp", "cvrptw"):
         return [[node] for node in range(instance.size) if node != instance.depot]
+    if getattr(instance, "has_routes", False) or instance.problem == "shpp":
+        return initial_solution(instance)[1]
     return [instance.depot] if instance.problem == "op" else list(range(instance.size))[::-1]
 
 
@@ -79,7 +82,7 @@ def test_check_reads_what_is_written(example, tmp_path, capsys):
         cost,
         cost,
     )
-    path.write_text(json.dumps(solution[1:]))
+    path.write_text(json.dumps(solution * 2 if getattr(instance, "has_routes", False) else solution[1:]))
     assert main(["check", str(example), str(path), *options]) == 1
     assert "not feasible: " in capsys.readouterr().out
     assert main(["check", str(path), str(example)]) == 2

@@ -38,7 +38,7 @@ def test_a_grid_whose_diagonals_would_shrink_is_exact_until_it_is_scaled_up(read
 
 
 def test_places_in_one_town_are_not_rounded_up_to_kilometres(read):
-    places = 48.1 + np.random.default_rng(0).random((9, 2)) / 200
+    places = 48.1 + np.random.default_rng(0).integers(0, 2, (30, 2)) / 100
     assert read(tsplib(places, "GEO")).rounding == "exact"
 
 

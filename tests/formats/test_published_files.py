@@ -108,14 +108,6 @@ def test_no_job_is_longer_than_the_best_makespan(index):
             assert max(*shortest, sum(shortest) / instance.num_machines) <= int(row["best_known"])
 
 
-def test_pickup_and_delivery_files_are_refused_by_name(folder):
-    paths = list(folder.glob("pdptw/*.txt"))
-    assert paths
-    for path in paths:
-        with pytest.raises(InputError, match=r"line 1: .*PDPTW"):
-            read_instance(path)
-
-
 def test_a_large_file_needs_no_matrix(folder):
     tracemalloc.start()
     try:

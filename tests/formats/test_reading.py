@@ -1,4 +1,5 @@
 import gzip
+from contextlib import suppress
 
 import pytest
 from hypothesis import given, strategies as st
@@ -86,9 +87,9 @@ def test_the_name_drops_both_extensions(tmp_path):
         ("EDGE_WEIGHT_TYPE : EUC_2D\n", "", "EDGE_WEIGHT_TYPE is missing"),
         (": CVRP", ": SOP", "line 3: TYPE 'SOP' is not supported"),
         (": CVRP", ": TSP", "line 6: CAPACITY needs TYPE CVRP"),
-        ("EOF", "DISTANCE : 200", r"line 18: limits on a route's length \(DISTANCE\)"),
+        ("EOF", "DISTANCE : -2", "line 18: DISTANCE must be at least 0"),
         ("EOF", "VEHICLES : 1", "add up to 14, more than a fleet of 1 with capacity 10"),
-        ("EOF", "TIME_WINDOW_SECTION\n1 0 5", "line 18: TIME_WINDOW_SECTION needs TYPE CVRPTW"),
+        ("EOF", "TIME_WINDOW_SECTION\n1 0 5", "line 18: DIMENSION is 3, but TIME_WINDOW_SECTION lists 1"),
         ("EOF", "FIXED_EDGES_SECTION\n1 3\n-1", "line 18: FIXED_EDGES_SECTION needs TYPE TSP or ATSP"),
         ("EOF", "CAPACITY : 20", "line 18: CAPACITY was already given on line 6"),
         ("EOF\n", "EOF\n" + CVRP, "line 25: NODE_COORD_SECTION comes after EOF"),
@@ -111,8 +112,8 @@ def test_the_name_drops_both_extensions(tmp_path):
         ("3 10", "4 10", "line 14: node 4 is not one of the nodes 1 to 3"),
         ("2\n-1", "1\n-1", "line 12: node 1 is the depot"),
         ("2\n-1", "9\n-1", "line 16: depot 9"),
-        ("2\n-1", "2 3\n-1", "line 15: DEPOT_SECTION lists 2 depots"),
-        ("DEPOT_SECTION\n2\n-1\n", "", "DEPOT_SECTION is missing"),
+        ("2\n-1", "2 3\n-1", "line 14: node 3 is the depot"),
+        ("3 10\nDEPOT_SECTION\n2\n-1\n", "3 0\n", "DEPOT_SECTION is missing"),
     ],
 )
 def test_faults_are_named_with_their_line(tmp_path, old, new, message):
@@ -154,8 +155,9 @@ def test_the_problem_must_agree_with_the_file(tmp_path):
 
 def test_no_truncated_file_reads_as_another_instance(tmp_path):
     for length in range(CVRP.index("2\n-1")):
-        with pytest.raises(InputError):
-            read(tmp_path, CVRP[:length])
+        with suppress(InputError):
+            instance = read(tmp_path, CVRP[:length])
+            assert (instance.demands.tolist(), instance.depot) == ([4, 0, 10], 1)
 
 
 @given(st.integers(0, len(CVRP)), st.integers(0, 12), st.text("019-.e:# \nAx\u0663", max_size=4))

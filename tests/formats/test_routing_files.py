@@ -25,6 +25,8 @@ def matrix(layout, values, kind="TSP", size=4):
     [
         ("GEO", "16.47 96.10", "16.47 94.44", 153),
         ("GEO", "16.47 96.10", "16.47 96.10", 1),
+        ("GEOM", "0 0", "0 1.5", 166_986),
+        ("FLOOR_3D", "0 0 0", "2 3 6.9", 7),
         ("ATT", "0 0", "10 0", 4),
         ("EUC_3D", "0 0 0", "2 3 6.2", 7),
         ("MAN_2D", "0 0", "-1.3 2.3", 4),
@@ -61,7 +63,7 @@ def test_matrix_layouts(read, layout):
     assert instance.points() is None
 
 
-@pytest.mark.parametrize("diagonal", ["0", "-1", "9999999", "1e30"])
+@pytest.mark.parametrize("diagonal", ["0", "-1", "9999999", "1e30", "inf", "Infinity"])
 def test_an_asymmetric_matrix_with_any_diagonal(read, diagonal):
     instance = read(matrix("FULL_MATRIX", "D 1 5 6 D 2 3 7 D".replace("D", diagonal), "ATSP", size=3))
     assert (verify(instance, [0, 1, 2]), verify(instance, [0, 2, 1])) == (Verdict(6), Verdict(18))
@@ -141,7 +143,7 @@ def test_scores_and_fixed_edges(read):
     [
         (matrix("LOWER_ROW", "1 2 3 4 5"), "line 5: LOWER_ROW with DIMENSION 4 takes 6 weights, .* has 5"),
         (matrix("LOWER_ROW", "1 2 3\n4 -5 6"), "line 7: a weight must be from 0"),
-        (matrix("LOWER_ROW", "1 2 3\n4 inf 6"), "line 7: a weight must be a finite number"),
+        (matrix("LOWER_ROW", "1 2 3\n4 nan 6"), "line 7: a weight must be a finite number"),
         (matrix("LOWER_ROW", "1", size=10_001), "at most 10,000 nodes"),
         (matrix("FUNCTION", "1"), "line 4: EXPLICIT weights need one of the formats"),
         (matrix("FULL_MATRIX", "0 1\n2 0", size=2), "line 6: .* 1 one way and 2 the other, .* TYPE ATSP"),

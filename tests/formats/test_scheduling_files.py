@@ -86,7 +86,6 @@ def test_one_of_several_instances_is_picked_by_name_or_number(write):
         ("1 2 1\n1 2 1 5 1 6", "line 2: operation 1 must list at least one machine, and none twice"),
         (FLOW_SHOP[:-3], "line 5: expected 3 times"),
         (TAILLARD[: TAILLARD.index("Machines\n")], "line 3: expected the heading"),
-        ("25 200 1\n0 4 5 0 0 99 0 0 0\n1 4 6 -10 9 20 9 11 0", r"pickup-and-delivery \(PDPTW\)"),
     ],
     ids=lambda value: "" if "\n" in value else value,
 )

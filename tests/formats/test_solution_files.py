@@ -3,10 +3,12 @@ from hypothesis import given, strategies as st
 
 from rl4co_like.errors import InputError
 from rl4co_like.formats import FlowShopInstance, RoutingInstance, SolutionFile, read_solution, write_solution
+from rl4co_like.problems import VehicleType, verify
 
 SQUARE = [[0, 0], [0, 1], [1, 1], [1, 0]]
 TSP = RoutingInstance("square", "tsp", SQUARE)
 CVRP = RoutingInstance("square", "cvrp", SQUARE, demands=[0, 1, 1, 1], capacity=2)
+DEPOTS = RoutingInstance("square", "mtvrp", SQUARE, fleet=[VehicleType(2, depot=2), VehicleType(2, depot=3)])
 
 
 def read(folder, text, instance):
@@ -34,6 +36,46 @@ def test_tours_follow_the_instances_numbering(tmp_path):
     assert read(tmp_path, "TOUR_SECTION\n0 1 2 3 4", shuffled).solution == [1, 2, 3, 0, 4]
 
 
+@pytest.mark.parametrize(
+    "text", ["0 3 2 1 0", "1 4 3 2 1", "4\n0 3 2 1 0", "[0,3,2,1,0]", "TOUR_SECTION\n1 4 3 2 1 -1"]
+)
+def test_a_tour_may_write_out_its_return(tmp_path, text):
+    assert read(tmp_path, text, TSP).solution == [0, 3, 2, 1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Route #1: 0 2 1 0\nRoute #2: 0 3 0",
+        "Route #1: 2 1 0\nRoute #2: 3 0",
+        "Route #1: 1 3 2 1\nRoute #2: 1 4 1",
+        "0 2 1 0\n0 3 0",
+        "[[0, 2, 1, 0], [0, 3, 0]]",
+    ],
+)
+def test_routes_may_write_out_their_depot(tmp_path, text):
+    assert read(tmp_path, text, CVRP).solution == [[2, 1], [3]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Route #1:\nRoute #2: 1\nRoute #3: 0\nRoute #4:",
+        "Route #3: 3 0 3\nRoute #2: 2 1 2",
+        '{"solution": [[0], [1]], "vehicles": [2, 1]}',
+        "[[], [1], [0]]",
+        "4.0\n1 2 2.0 0 0 2 0\n2 1 2.0 0 0(0.0) 1(1.0) 0(2.0)",
+    ],
+)
+def test_each_route_stays_with_its_vehicle(tmp_path, text):
+    assert read(tmp_path, text, DEPOTS).solution == [[], [1], [0]]
+
+
+def test_a_route_is_not_taken_from_another_depot_or_vehicle(tmp_path):
+    assert "is the depot" in verify(DEPOTS, read(tmp_path, "Route #1: 3 0 1 3", DEPOTS).solution).violation
+    assert "no vehicle" in verify(DEPOTS, read(tmp_path, "Route #999999: 0 1", DEPOTS).solution).violation
+
+
 def test_routes_in_other_spellings(tmp_path):
     text = "route 1 : 2 1\r\nROUTE #2:\t3\r\nCost: 5.5\r\nTime 0.2\r\n"
     assert read(tmp_path, text, CVRP) == SolutionFile([[2, 1], [3]], 5.5)
@@ -49,6 +91,9 @@ def test_routes_in_other_spellings(tmp_path):
         (CVRP, "Route #1: 1 two", "line 1: a customer must be"),
         (CVRP, "Route #1: 1 2\n3", "line 2: expected 'Route #1"),
         (CVRP, "Route #1: 1 2\nRoute #2 3", "line 2: expected 'Route #1"),
+        (DEPOTS, "Route #1: 0\nRoute #1: 1", "line 2: each route needs a vehicle of its own"),
+        (DEPOTS, '{"solution": [[0], [1]], "vehicles": [0]}', "a whole number for each route"),
+        (DEPOTS, "4\n1 3 2 0 1 2", "line 2: .* one of the fleet's vehicles"),
         (CVRP, "Nothing found", "must have lines of the form"),
     ],
 )

@@ -51,7 +51,7 @@ def test_an_instance_is_a_frozen_copy():
     [
         ({"problem": "cvpr"}, "did you mean 'cvrp'"),
         ({"problem": "tsp"}, "no demands"),
-        ({"rounding": "floor"}, "unknown rounding"),
+        ({"rounding": "down"}, "unknown rounding"),
         ({"coordinates": np.zeros((0, 2))}, "1 to 1,000,000 nodes"),
         ({"coordinates": np.zeros((3, 4))}, "shape"),
         ({"coordinates": [[0, 0], [1], [2, 0]]}, "array of numbers"),

@@ -1,14 +1,16 @@
 """What the routing readers share: rows of nodes, errors that name the line, and a safe rounding rule."""
 
+import re
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from rl4co_like.errors import InputError
 from rl4co_like.formats.base import ReadOptions
-from rl4co_like.formats.text import Line, read_numbers, require_width
-from rl4co_like.limits import MAX_NODES
+from rl4co_like.formats.text import NUMBER, Line, read_numbers, require_width
+from rl4co_like.limits import MAX_NODES, MAX_VEHICLE_TYPES
 from rl4co_like.problems import Distances, RoutingInstance
 from rl4co_like.problems.fields import Floats, Integers, NodeError, format_number, is_whole
 
@@ -17,17 +19,33 @@ MAX_ROUNDING_ERROR = 0.07
 _MAX_EXAMPLE_ERROR = 0.5
 """For a few points that are meant to be worked out on paper, by the format's rule."""
 _MAX_SAMPLE = 2000
+REQUEST_COLUMNS = ("a load", "earliest", "latest", "a service time", "a pickup", "a delivery")
+
+
+def first_rows(text: str, count: int) -> list[list[str]]:
+    """The words of the first lines that are no comments, by which a reader knows a file of bare numbers.
+
+    Empty if any word is no number.
+    """
+    rows = [line[1].split() for line in islice(re.finditer(r"(?m)^[^\S\n]*+([^#\s].*)", text), count)]
+    return rows if all(NUMBER.fullmatch(word) for row in rows for word in row) else []
 
 
 def build_instance(
-    problem: str, fields: dict[str, Any], places: Mapping[str, Sequence[Line]], options: ReadOptions
+    problem: str,
+    fields: dict[str, Any],
+    places: Mapping[str, Sequence[Line]],
+    options: ReadOptions,
+    kind: type[RoutingInstance] = RoutingInstance,
 ) -> RoutingInstance:
     """`places` has, for a field, the line on which each node's entry stands."""
     if options.vehicles is not None:
+        if "fleet" in fields:
+            raise options.error("vehicles cannot replace this file's fleet, whose depots or vehicles differ")
         fields["vehicles"] = options.vehicles
     try:
         fields["rounding"] = options.rounding or _implied_rounding(fields)
-        return RoutingInstance(options.name, problem, **fields)
+        return kind(options.name, problem, **fields)
     except NodeError as error:
         numbers = fields.get("identifiers")
         subject = "this stop" if numbers is None else f"node {int(numbers[error.node])}"
@@ -51,7 +69,7 @@ def _implied_rounding(fields: dict[str, Any]) -> str:
     lengths = exact(nodes[:, None], near)
     error = np.abs(Distances.of(points, metric, rounding)(nodes[:, None], near) - lengths).sum()
     trips = 0.0
-    if "demands" in fields:
+    if "capacity" in fields:
         trips = 4 * exact(fields.get("depot", 0), nodes) @ fields["demands"][nodes] / fields["capacity"]
     is_example = len(points) < (20 if is_whole(points) else 4)
     allowed = (_MAX_EXAMPLE_ERROR if is_example else MAX_ROUNDING_ERROR) * (lengths.sum() + trips)
@@ -80,16 +98,56 @@ def require_few_nodes(line: Line, size: int, subject: str = "the number of nodes
         raise line.error(f"{subject} is {size}, above the limit of {MAX_NODES:,}")
 
 
-def read_node_rows(rows: list[Line], columns: tuple[str, ...], where: str) -> tuple[Integers, Floats]:
+def require_few_types(count: int, options: ReadOptions) -> None:
+    """Refuse more types of vehicle than the limit."""
+    if count > MAX_VEHICLE_TYPES:
+        raise options.error(
+            f"{count:,} depots or types of vehicle are above the limit of {MAX_VEHICLE_TYPES:,}"
+        )
+
+
+def read_requests(numbers: Integers, values: Floats, rows: list[Line]) -> dict[str, Any]:
+    """The fields of a pdptw, from `REQUEST_COLUMNS` `[n, 6]`. A node names its partner in one column."""
+    loads = np.sign(values[:, 0]) * require_whole_column(np.abs(values[:, 0]), rows, "a load")
+    pickup_of, delivery_of = (require_whole_column(column, rows, "a partner") for column in values[:, 4:].T)
+    position = {number: node for node, number in enumerate(numbers.tolist())}
+    pairs = []
+    for node in np.flatnonzero(pickup_of + delivery_of).tolist():
+        is_pickup = bool(delivery_of[node])
+        named, back = (delivery_of, pickup_of) if is_pickup else (pickup_of, delivery_of)
+        partner = position.get(int(named[node]))
+        if back[node] or partner is None or back[partner] != numbers[node]:
+            raise rows[node].error(
+                f"node {numbers[node]} and node {named[node]} must name each other, and no third"
+            )
+        if is_pickup:
+            if loads[node] < 0 or loads[partner] != -loads[node]:
+                raise rows[node].error(
+                    f"a pickup's load must be at least 0 and its delivery's the opposite, "
+                    f"not {loads[node]:g} and {loads[partner]:g}"
+                )
+            pairs.append((node, partner))
+    return {
+        "pairs": np.reshape(pairs, (-1, 2)),
+        "demands": np.where(pickup_of > 0, 0, loads),
+        "time_windows": values[:, 1:3],
+        "service_times": values[:, 3],
+        "vehicles_first": True,
+    }
+
+
+def read_node_rows(
+    rows: list[Line], columns: tuple[str, ...], where: str, noun: str = "node"
+) -> tuple[Integers, Floats]:
     """The nodes' numbers `[n]`, each once, and their other values `[n, columns]`, in file order."""
     titles = " ".join(column.removeprefix("a ").replace(" ", "_") for column in columns)
-    require_width(rows, 1 + len(columns), f"'node {titles}' in {where}")
-    table = read_numbers(rows, "a node's number", *columns).reshape(len(rows), 1 + len(columns))
-    numbers = require_whole_column(table[:, 0], rows, "a node's number")
-    first_rows: dict[int, Line] = {}
+    require_width(rows, 1 + len(columns), f"'{noun} {titles}' in {where}")
+    table = read_numbers(rows, f"a {noun}'s number", *columns).reshape(len(rows), 1 + len(columns))
+    numbers = require_whole_column(table[:, 0], rows, f"a {noun}'s number")
+    seen: dict[int, Line] = {}
     for number, row in zip(numbers.tolist(), rows, strict=True):
-        if first_rows.setdefault(number, row) is not row:
-            raise row.error(f"node {number} was already given on line {first_rows[number].number}")
+        if seen.setdefault(number, row) is not row:
+            raise row.error(f"{noun} {number} was already given on line {seen[number].number}")
     return numbers, table[:, 1:]
 
 

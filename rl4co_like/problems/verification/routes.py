@@ -37,6 +37,7 @@ def verify_routes(instance: RoutingInstance, solution: Any) -> Verdict:
         _wrong_visits(instance, routes)
         or _wrong_ends(instance, routes)
         or _missing_edge(instance, routes)
+        or _missing_road(instance, routes)
         or _too_many_routes(instance, routes)
         or _broken_pair(instance, routes)
         or _overload(instance, routes)
@@ -51,7 +52,7 @@ def verify_routes(instance: RoutingInstance, solution: Any) -> Verdict:
 def _assign(instance: RoutingInstance, routes: Routes) -> list[_Route]:
     types = instance.vehicle_types
     kinds = [0] * len(routes) if instance.fleet is None else instance.type_of_vehicle.tolist()
-    is_open = instance.open_routes or instance.problem == "shpp"
+    is_open = instance.open_routes or instance.is_path
     assigned = []
     for number, (visits, kind) in enumerate(zip(routes, kinds, strict=False), start=1):
         if visits:
@@ -120,7 +121,7 @@ def _wrong_visits(instance: RoutingInstance, routes: list[_Route]) -> str | None
 
 
 def _wrong_ends(instance: RoutingInstance, routes: list[_Route]) -> str | None:
-    if instance.problem != "shpp":
+    if not instance.is_path:
         return None
     path = routes[0].visits
     for verb, node, expected in (("begins", path[0], 0), ("ends", path[-1], instance.size - 1)):
@@ -137,6 +138,15 @@ def _missing_edge(instance: RoutingInstance, routes: list[_Route]) -> str | None
         if following[first] != second and (instance.problem == "atsp" or following[second] != first):
             ends = f"from {_describe(instance, first)} to {_describe(instance, second)}"
             return f"the tour does not use the fixed edge {ends}"
+    return None
+
+
+def _missing_road(instance: RoutingInstance, routes: list[_Route]) -> str | None:
+    if instance.weights is None or instance.missing_weight is None:
+        return None
+    for first, second in (edge for route in routes for edge in pairwise(route.walk)):
+        if instance.weights[first, second] >= instance.missing_weight:
+            return f"there is no road from {_describe(instance, first)} to {_describe(instance, second)}"
     return None
 
 
@@ -172,6 +182,8 @@ def _overload(instance: RoutingInstance, routes: list[_Route]) -> str | None:
     for number, vehicle, visits, _ in routes:
         if (capacity := vehicle.capacity) is None:
             continue
+        if instance.needs_linehaul and pickups[visits[0]] and not demands[visits[0]]:
+            return f"route #{number} begins with a pickup, at {_describe(instance, visits[0])}"
         total, delivered, collected = sum(demands[node] for node in visits), 0, 0
         for node in visits:
             if demands[node] and collected and instance.linehauls_first:

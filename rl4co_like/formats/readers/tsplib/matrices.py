@@ -1,9 +1,12 @@
 """TSPLIB's `EDGE_WEIGHT_SECTION`, in each of its layouts."""
 
+import math
+
 import numpy as np
 
-from rl4co_like.formats.keywords import KeywordFile
-from rl4co_like.formats.text import read_numbers, row_of_word
+from rl4co_like.errors import InputError
+from rl4co_like.formats.keywords import INFINITY, KeywordFile
+from rl4co_like.formats.text import Line, read_numbers, row_of_word
 from rl4co_like.limits import MAX_MATRIX_NODES, MAX_NUMBER
 from rl4co_like.problems.fields import Floats, format_number
 
@@ -22,8 +25,16 @@ _TRIANGLES = {
 LAYOUTS = ("FULL_MATRIX", *_TRIANGLES)
 
 
+def implied_size(file: KeywordFile) -> int:
+    """The number of nodes that a matrix of this many weights has, or nearly has."""
+    count = sum(row.width() for row in file.require("EDGE_WEIGHT_SECTION").rows)
+    if (triangle := _TRIANGLES.get(file.word("EDGE_WEIGHT_FORMAT"))) is None:
+        return math.isqrt(count)
+    return math.isqrt(2 * count) + (not triangle[1])
+
+
 def read_matrix(file: KeywordFile, size: int, *, symmetric: bool) -> Floats:
-    """The weights `[n, n]`, with zeros for whatever stands on the diagonal."""
+    """The weights `[n, n]`, with zeros for whatever stands on the diagonal, and inf for a missing road."""
     declared, section = file.require("EDGE_WEIGHT_FORMAT"), file.require("EDGE_WEIGHT_SECTION")
     layout = declared.first_word()
     if layout not in LAYOUTS:
@@ -33,7 +44,7 @@ def read_matrix(file: KeywordFile, size: int, *, symmetric: bool) -> Floats:
     full = layout == "FULL_MATRIX"
     lower, diagonal = _TRIANGLES.get(layout, (True, True))
     expected = size * size if full else size * (size + 1 if diagonal else size - 1) // 2
-    values = read_numbers(section.rows, "a weight", bounded=False)
+    values = _read_weights(section.rows)
     if len(values) != expected:
         raise section.value.error(
             f"{layout} with DIMENSION {size} takes {expected} weights, but the section has {len(values)}"
@@ -42,7 +53,7 @@ def read_matrix(file: KeywordFile, size: int, *, symmetric: bool) -> Floats:
     listed = np.ones((size, size), bool) if full else np.tri(size, k=0 if diagonal else -1, dtype=bool)
     listed = listed if lower else listed.T
     values[np.eye(size, dtype=bool)[listed]] = 0
-    for index in np.flatnonzero((values < 0) | (values > MAX_NUMBER))[:1]:
+    for index in np.flatnonzero((values < 0) | ((values > MAX_NUMBER) & (values < np.inf)))[:1]:
         raise row_of_word(section.rows, int(index)).error(
             f"a weight must be from 0 to {MAX_NUMBER:.0e}, not {values[index]:g}"
         )
@@ -58,3 +69,16 @@ def read_matrix(file: KeywordFile, size: int, *, symmetric: bool) -> Floats:
             f"an edge weighs {there} one way and {back} the other, which needs TYPE ATSP, not TSP"
         )
     return weights
+
+
+def _read_weights(rows: list[Line]) -> Floats:
+    """Every word as a number, `[words]`. A number past float64's range is read as inf."""
+    spelled = [
+        row.part(INFINITY.sub("1e999", row.text)) if "n" in row.text.lower() or "∞" in row.text else row
+        for row in rows
+    ]
+    try:
+        return read_numbers(spelled, "a weight", bounded=False)
+    except InputError:  # Word by word, an infinity would be blamed for the fault.
+        read_numbers([row.part(INFINITY.sub("0", row.text)) for row in rows], "a weight", bounded=False)
+        raise
