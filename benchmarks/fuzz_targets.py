@@ -50,6 +50,18 @@ _STOPS = (
     "x\ty\tready\tdue\tservice\n0\t0\t0\t99\t\n3\t4\t5\t\t2\n1\t1\t\t20\t1\n",
 )
 _CLOCKS = "stop,lat,lon,opens,closes,service\nDepot,47.5,11.5,8:00,6:00 pm,\nA,47.6,11.4,9:15,12:30,10\n"
+_EDGES = (
+    "4 3\n1 2\n2 3\n3 4\n",
+    "ann bo {'weight': 2}\nbo cy {'weight': -1}\n",
+    "source;target;weight\na;b;1,5\nb;c;2\n",
+)
+_ITEMS = (
+    "3 8\n9 4\n7 3\n1 5\n1 1 0\n",
+    "3\n1 9 4\n2 7 3\n3 1 5\n8\n",
+    "2\n u1\n 10.0 3 2\n4.5\n3\n5\n u2\n 9 2 1\n1\n2\n",
+    "first\nn 2\nc 8\nz 16\ntime 0.00\n1,9,4,1\n2,7,3,1\n-----\n" * 2,
+    "item;weight;value;quantity;capacity\na;4,5;9;2;8\nb;3;7;1;\n",
+)
 _BEST_KNOWN = (
     "name,file,family,size,convention,best_known\ntowns60,examples/towns60.tsp,tsplib,60,tsplib-nint,6012\n"
     "other,other.vrp,cvrplib,31,,784.5\n",
@@ -81,6 +93,10 @@ def plain_solution(instance: Any) -> Any:
     if getattr(instance, "has_routes", False):
         routes = [[node] for node in sorted({*range(instance.size)} - {*instance.depots.tolist()})]
         return routes if instance.fleet is None else [[node for (node,) in routes]]
+    if instance.problem == "max_cut":
+        return [0] * instance.size
+    if instance.problem in ("mis", "knapsack"):
+        return [item for item in [0] if instance.weights[item] <= getattr(instance, "capacity", math.inf)]
     return [instance.depot] if instance.problem == "op" else list(range(instance.size))[::-1]
 
 
@@ -129,7 +145,7 @@ def _encodings() -> list[Sample]:
 
 def _check_solution(instance: Any, file: formats.SolutionFile) -> None:
     verdict = verify(instance, file.solution)
-    assert 0 <= verdict.cost < math.inf if verdict.feasible else len(verdict.violation.splitlines()) == 1
+    assert math.isfinite(verdict.cost) if verdict.feasible else len(verdict.violation.splitlines()) == 1
     assert file.stated_cost is None or math.isfinite(file.stated_cost)
 
 
@@ -243,6 +259,12 @@ PARSERS: dict[str, Callable[[Path], list[Sample]]] = {
     "shops": lambda _: _instances("workshop6x4.txt", "flexible5x4.fjs", *_SHOPS),
     "taillard": lambda _: _instances("assembly8x4.txt", _TAILLARD),
     "tardiness": lambda _: _instances("orders10.txt") + _instances("orders10.txt", jobs=5),
+    "dimacs": lambda _: _instances("exams24.col", "masts30.mis", "p edge 3 3\ne 1 2 -2\ne 2 1 -2\ne 2 3 5\n"),
+    "edges": lambda _: _instances("rivals20.txt") + _instances(*_EDGES, problem="max_cut"),
+    "items": lambda _: (
+        _instances("cargo20.txt", "crates24.txt", *_ITEMS)
+        + _instances("2\n8\n4 2\n5 1\n", problem="bin_packing")
+    ),
     "encodings": lambda _: _encodings(),
     "solutions": _solutions,
     "best_known": lambda _: _best_known(),

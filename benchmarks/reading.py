@@ -107,6 +107,14 @@ def flow_shops(count: int) -> str:
     )
 
 
+def graph(header: str, row: str) -> Callable[[int], str]:
+    def make(edges: int) -> str:
+        table = (row.format(edge // 10 + 1, edge // 10 + edge % 10 + 2) for edge in range(edges))
+        return header.format(edges // 10 + 11, edges) + "".join(table)
+
+    return make
+
+
 def tour(path: Path, nodes: int) -> Reader:
     instance = formats.RoutingInstance("a", "tsp", np.zeros((nodes, 2)))
     formats.write_solution(path, instance, RANDOM.permutation(nodes).tolist(), 0)
@@ -157,6 +165,17 @@ CASES: list[tuple[str, int, str, Callable[[Path, int], Reader]]] = [
     ("Flexible job shop", 100, "jobs on 20 machines", text_file(flexible_shop)),
     ("Taillard's flow shops", 10, "of 500 by 20", text_file(flow_shops)),
     ("Tardiness", 125, "of 100 jobs", text_file(lambda count: rows(numbers(15 * count, 20)), jobs=100)),
+    ("DIMACS graph", 20_000, "edges", text_file(graph("p col {} {}\n", "e {} {}\n"))),
+    ("Gset graph", 20_000, "edges", text_file(graph("{} {}\n", "{} {} -1\n"))),
+    ("Edge list", 20_000, "edges", text_file(graph("", "a{} a{}\n"), problem="mis")),
+    ("Knapsack", 10_000, "items", text_file(lambda count: f"{count} 999\n{rows(numbers(count, 2))}")),
+    ("Bin packing", 1_000, "items", text_file(lambda count: f"{count}\n150\n{rows(numbers(count, 1))}")),
+    (
+        "CSV of items",
+        5_000,
+        "items",
+        text_file(lambda count: "weight,value\n" + rows(numbers(count, 2), ","), capacity=999),
+    ),
     ("Tour", 10_000, "nodes", tour),
     ("Best known values", 1_000, "rows", best_known),
     ("Dataset", 10_000, "of CVRP100", dataset),

@@ -1,5 +1,7 @@
 """Draw the graph problems: nodes in groups, facilities and their points, and sets of items."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -7,24 +9,51 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from rl4co_like.plots.style import FAINT, INK, UNVISITED, group_colour, index_array, marker_area, styled_axes
+from rl4co_like.problems import GraphInstance, IndependentSetInstance, MaxCutInstance, Solution
+from rl4co_like.problems.fields import printable
 
 _LAYOUT_STEPS = 120
 _MAX_LABELS = 60
+_MAX_EDGES = 20_000  # More would only darken the picture.
+_MAX_PAIRS = 250_000  # of nodes that repel each other
 
 
-def draw_graph(matrix: NDArray, group: NDArray, mass: NDArray, *, cut: bool, ax: Axes | None) -> Axes:
+def figure_size(instance: GraphInstance) -> tuple[float, float]:
+    return 7, 7
+
+
+def draw(instance: GraphInstance, solution: Solution, ax: Axes) -> None:
+    weights, masses, groups = np.ones(len(instance.edges)), np.ones(instance.size), np.array(solution)
+    if isinstance(instance, IndependentSetInstance):
+        masses, groups = instance.weights, np.isin(np.arange(instance.size), solution) - 1
+    if isinstance(instance, MaxCutInstance):
+        weights = instance.weights
+    cut = isinstance(instance, MaxCutInstance)
+    draw_graph(instance.edges, weights, groups, masses, cut=cut, ax=ax, labels=instance.labels)
+
+
+def draw_graph(
+    edges: NDArray,
+    weights: NDArray,
+    group: NDArray,
+    mass: NDArray,
+    *,
+    cut: bool,
+    ax: Axes | None,
+    labels: tuple[str, ...] | None = None,
+) -> Axes:
     """Draw the graph as springs would lay it out, and return the axes.
 
     Args:
-        matrix: `[n, n]` symmetric weights. Heavier edges are wider, and negative ones are dashed.
+        edges: `[edges, 2]`. Of very many, an even sample is drawn.
+        weights: `[edges]`. Heavier edges are wider, and negative ones are dashed.
         group: `[n]` numbers from 0, each of which gets a colour, or -1 for a node in no group.
         mass: `[n]`. Heavier nodes are larger.
         cut: Whether to set groups 0 and 1 side by side, and to stress the edges that join them.
         ax: Where to draw; a new figure by default.
+        labels: The nodes' names, in place of their numbers.
     """
-    count = len(matrix)
-    first, second = np.nonzero(np.triu(matrix, 1))
-    weights, grouped = matrix[first, second], group >= 0
+    count, (first, second), grouped = len(group), edges.T, group >= 0
     crosses = cut & grouped[first] & grouped[second] & (group[first] != group[second])
 
     title = f"{count} nodes, {len(weights)} edges"
@@ -38,53 +67,60 @@ def draw_graph(matrix: NDArray, group: NDArray, mass: NDArray, *, cut: bool, ax:
             title += f", of weight {mass[grouped].sum():.6g}"
     ax = styled_axes(ax, title)
 
-    points = spring_layout(matrix != 0)
+    shown = slice(None, None, 1 + len(edges) // _MAX_EDGES)
+    edges, weights, crosses = edges[shown], weights[shown], crosses[shown]
+    points = spring_layout(count, edges)
     if cut:
         points[:, 0] = 0.5 * points[:, 0] + np.where(grouped, 1.5 * group - 0.75, 0)
-    if len(weights):
-        edges = LineCollection(
-            list(np.stack([points[first], points[second]], 1)),
+    if weights.any():
+        lines = LineCollection(
+            list(points[edges]),
             colors=np.where(crosses, INK, UNVISITED).tolist(),
-            linewidths=np.clip(12 / np.sqrt(len(weights)), 0.2, 1.5)
+            linewidths=np.clip(12 / np.sqrt(len(weights)), 0.08, 1.5)
             * (0.3 + abs(weights) / abs(weights).max()),
             linestyles=["solid" if weight > 0 else "dashed" for weight in weights],
             alpha=0.5,
         )
-        ax.add_collection(edges)
+        ax.add_collection(lines)
     rest = FAINT if grouped.any() else INK
-    colours = [group_colour(each) if each >= 0 else rest for each in group]
+    palette = {each: group_colour(each) if each >= 0 else rest for each in np.unique(group)}
+    colours = [palette[each] for each in group]
     areas = marker_area(count, 16) * (0.6 + 0.6 * abs(mass) / (abs(mass).max() or 1))
     x, y = points.T
     ax.scatter(x, y, s=areas, color=colours, edgecolors="white", linewidths=0.5, zorder=3)
     if count <= _MAX_LABELS:
         for node in range(count):
             ink = INK if colours[node] == FAINT else "white"
-            ax.text(
-                x[node],
-                y[node],
-                str(node),
-                color=ink,
-                fontsize=6.5,
-                ha="center",
-                va="center_baseline",
-                zorder=4,
+            name = printable(labels[node][:20]) if labels else str(node)
+            # A long name would not fit into its node.
+            rise, ink = (9, INK) if len(name) > 2 else (0, ink)
+            style: dict[str, Any] = {
+                "ha": "center",
+                "va": "center_baseline",
+                "parse_math": False,
+                "zorder": 4,
+            }
+            ax.annotate(
+                name, points[node], (0, rise), textcoords="offset points", color=ink, size=6.5, **style
             )
     ax.set_aspect("equal", adjustable="datalim")
     ax.set(xticks=[], yticks=[])
     return ax
 
 
-def spring_layout(linked: NDArray[np.bool_]) -> NDArray[np.float64]:
+def spring_layout(count: int, edges: NDArray) -> NDArray[np.float64]:
     """Positions `[n, 2]` within the unit disc, by Fruchterman and Reingold's forces. They are not random."""
-    count = len(linked)
     # Points are complex numbers, and begin on a sunflower spiral, which has no symmetry to get stuck in.
     points = np.sqrt(np.arange(count) / count) * np.exp(2.4j * np.arange(count))
     spacing = 2 / np.sqrt(count)
-    for step in np.linspace(0.2, 0, _LAYOUT_STEPS):
-        apart = points[:, None] - points
-        distance = np.maximum(abs(apart), 1e-3)
+    # In a large graph, a few nodes at a time repel for all.
+    stride = min(1 + count**2 // _MAX_PAIRS, count)
+    for turn, step in enumerate(np.linspace(0.2, 0, _LAYOUT_STEPS)):
+        apart = points[:, None] - points[turn % stride :: stride]
         # The pull to the centre keeps nodes without edges in view.
-        force = (apart * ((spacing / distance) ** 2 - linked * distance / spacing)).sum(1) - 3 * points
+        force = stride * (apart * (spacing / np.maximum(abs(apart), 1e-3)) ** 2).sum(1) - 3 * points
+        along = points[edges[:, 1]] - points[edges[:, 0]]
+        np.add.at(force, edges, (along * abs(along) / spacing)[:, None] * [1, -1])
         points += force * step / np.maximum(abs(force), 1)
     points -= points.mean()
     return np.stack([points.real, points.imag], 1) / (abs(points).max() or 1)

@@ -6,8 +6,21 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from rl4co_like.plots.style import FAINT, INK, UNVISITED, group_colour, index_array, marker_area, styled_axes
+from rl4co_like.problems import KnapsackInstance, PackingInstance, Solution
 
 _MAX_LABELLED_BINS = 30
+
+
+def figure_size(instance: PackingInstance) -> tuple[float, float]:
+    return (7, 7) if isinstance(instance, KnapsackInstance) else (9, 4.5)
+
+
+def draw(instance: PackingInstance, solution: Solution, ax: Axes) -> None:
+    numbers = np.array(solution, dtype=np.int64)
+    if isinstance(instance, KnapsackInstance):
+        draw_knapsack(instance.weights, instance.values, instance.capacity, numbers, ax)
+    else:
+        draw_bins(instance.weights, instance.capacity, np.unique(numbers, return_inverse=True)[1], ax)
 
 
 def draw_knapsack(weight: NDArray, value: NDArray, capacity: float, packed: NDArray, ax: Axes | None) -> Axes:

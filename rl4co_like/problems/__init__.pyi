@@ -1,9 +1,20 @@
 from .distances import METRICS as METRICS, ROUNDINGS as ROUNDINGS, Distances as Distances
+from .graphs import (
+    ColoringInstance as ColoringInstance,
+    GraphInstance as GraphInstance,
+    IndependentSetInstance as IndependentSetInstance,
+    MaxCutInstance as MaxCutInstance,
+)
 from .instance import (
     Instance as Instance,
     Solution as Solution,
     UnsupportedInstanceError as UnsupportedInstanceError,
     Verdict as Verdict,
+)
+from .packing import (
+    BinPackingInstance as BinPackingInstance,
+    KnapsackInstance as KnapsackInstance,
+    PackingInstance as PackingInstance,
 )
 from .routing import Routes as Routes, RoutingInstance as RoutingInstance, Tour as Tour
 from .scheduling import (

@@ -128,7 +128,7 @@ def test_local_search_is_never_worse_for_another_objective(play):
     assert env.local_search(start, actions).equal(actions)
 
 
-@pytest.mark.parametrize("name", ["spctsp", "mtsp", "pdp", "ffsp", "knapsack", "tsp_kopt"])
+@pytest.mark.parametrize("name", ["spctsp", "mtsp", "pdp", "ffsp", "tsp_kopt"])
 def test_other_envs_say_that_they_have_no_solver(name):
     env = get_env(name, seed=0)
     for owner in (env, type(env)):

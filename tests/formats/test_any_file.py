@@ -47,7 +47,7 @@ def plain_solution(instance):
         return [[[int(row.argmax()), next(starts)] for row in job] for job in instance.jobs()]
     if instance.problem in ("cvrp", "cvrptw"):
         return [[node] for node in range(instance.size) if node != instance.depot]
-    if getattr(instance, "has_routes", False) or instance.problem == "shpp":
+    if getattr(instance, "has_routes", False) or instance.problem in ("shpp", "mis", "max_cut", "knapsack"):
         return initial_solution(instance)[1]
     return [instance.depot] if instance.problem == "op" else list(range(instance.size))[::-1]
 
@@ -82,7 +82,8 @@ def test_check_reads_what_is_written(example, tmp_path, capsys):
         cost,
         cost,
     )
-    path.write_text(json.dumps(solution * 2 if getattr(instance, "has_routes", False) else solution[1:]))
+    may_omit = getattr(instance, "has_routes", False) or instance.problem in ("mis", "knapsack")
+    path.write_text(json.dumps(solution * 2 if may_omit else solution[1:]))
     assert main(["check", str(example), str(path), *options]) == 1
     assert "not feasible: " in capsys.readouterr().out
     assert main(["check", str(path), str(example)]) == 2

@@ -11,7 +11,7 @@ from rl4co_like.errors import InputError
 from rl4co_like.plots.graphs import draw_coverage, draw_facilities, draw_graph, spring_layout
 from rl4co_like.plots.packing import draw_bins, draw_knapsack
 
-PATH = np.array([[0, 2, 0], [2, 0, -3], [0, -3, 0]])
+PATH = np.array([[0, 1], [1, 2]]), np.array([2, -3])
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def ax():
 
 
 def test_a_cut_sets_its_sides_apart_and_states_its_weight(ax):
-    assert draw_graph(PATH, array([0, 1, 1]), np.ones(3), cut=True, ax=ax) is ax
+    assert draw_graph(*PATH, array([0, 1, 1]), np.ones(3), cut=True, ax=ax) is ax
     edges, nodes = ax.collections
     x = nodes.get_offsets()[:, 0]
     assert len(edges.get_segments()) == 2 and x[0] < 0 < min(x[1:])
@@ -28,14 +28,14 @@ def test_a_cut_sets_its_sides_apart_and_states_its_weight(ax):
 
 
 def test_nodes_look_alike_exactly_within_a_group(ax):
-    draw_graph(PATH, array([0, 1, 0]), np.ones(3), cut=False, ax=ax)
+    draw_graph(*PATH, array([0, 1, 0]), np.ones(3), cut=False, ax=ax)
     first, middle, last = map(tuple, ax.collections[-1].get_facecolors())
     assert first == last != middle and ax.get_title().endswith("2 colours")
 
 
 def test_the_layout_keeps_two_cliques_apart():
     same = np.arange(10)[:, None] % 2 == np.arange(10) % 2
-    points = spring_layout(same & ~np.eye(10, dtype=bool))
+    points = spring_layout(10, np.argwhere(np.triu(same, 1)))
     distances = np.linalg.norm(points[:, None] - points, axis=-1)
     assert np.take_along_axis(same, distances.argsort(1)[:, :3], 1).all()
     assert 2 * distances[same].mean() < distances[~same].mean()

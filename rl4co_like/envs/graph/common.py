@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor
@@ -10,9 +11,12 @@ from torch import Tensor
 from rl4co_like.envs.common.constructive import SelectionEnv
 from rl4co_like.envs.common.features import Features, State, share_of, share_of_largest
 from rl4co_like.envs.common.generator import Count, CountRange, Generator, require_instance_size
+from rl4co_like.envs.common.solving import from_numpy, require_problem, to_numpy
 from rl4co_like.envs.common.tensors import as_float, first_instance, unexpand
 from rl4co_like.envs.common.validation import refuse_where, require_chance, require_entry
 from rl4co_like.errors import InputError, require_count, require_known
+from rl4co_like.limits import MAX_MATRIX_NODES
+from rl4co_like.problems import Instance, Solution, UnsupportedInstanceError
 
 _EDGES_PER_NODE = 4
 
@@ -97,6 +101,23 @@ class GraphEnv(SelectionEnv):
             refuse_where((adjacency != 0) & (adjacency != 1), len(batch), "'adjacency' is neither 0 nor 1")
         return {"adjacency": adjacency if cls.weighted else adjacency.float()}
 
+    def from_instance(self, instance: Instance) -> TensorDict:
+        graph = require_problem(instance, self.name)
+        if graph.size > MAX_MATRIX_NODES:
+            raise UnsupportedInstanceError(f"the env takes at most {MAX_MATRIX_NODES:,} nodes")
+        half = np.zeros((graph.size, graph.size), dtype=np.float64 if self.weighted else bool)
+        np.add.at(half, tuple(graph.edges.T), graph.weights if self.weighted else True)
+        return from_numpy(adjacency=(half + half.T).astype(np.float32))
+
+    def to_solution(self, state: TensorDict, actions: Tensor) -> Solution:
+        return self._groups(state, actions).tolist()
+
+    @staticmethod
+    def _edges(state: TensorDict) -> tuple[int, np.ndarray, np.ndarray]:
+        """One instance's number of nodes, its edges `[edges, 2]` and their weights `[edges]`."""
+        upper = np.triu(to_numpy(state["adjacency"]))
+        return len(upper), np.argwhere(upper), upper[upper != 0]
+
     @staticmethod
     def _groups(td: State, actions: Tensor) -> Tensor:
         """What a picture colours the nodes by, `[*B, N]`: a number from 0, or -1 for none."""
@@ -107,8 +128,9 @@ class GraphEnv(SelectionEnv):
         from rl4co_like.plots.graphs import draw_graph
 
         instance, nodes = first_instance(td, actions)
-        graph = instance["adjacency"].double().numpy(), cls._groups(instance, nodes).numpy()
-        return draw_graph(*graph, node_weights(instance).numpy(), cut=cls.weighted, ax=ax)
+        _, edges, weights = cls._edges(instance)
+        groups, masses = cls._groups(instance, nodes).numpy(), node_weights(instance).numpy()
+        return draw_graph(edges, weights, groups, masses, cut=cls.weighted, ax=ax)
 
 
 def node_weights(td: State) -> Tensor:

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
+from tensordict import TensorDict
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -12,6 +14,7 @@ from rl4co_like.envs.common.features import State, share_of, share_of_largest
 from rl4co_like.envs.common.tensors import first_true, row_of, unexpand
 from rl4co_like.envs.common.validation import reject_where, require_labels, require_order
 from rl4co_like.envs.graph.common import GraphEnv, GraphFeatures, GraphGenerator, sum_over_neighbours
+from rl4co_like.problems import ColoringInstance, Instance, Solution
 
 
 class GraphColoringGenerator(GraphGenerator):
@@ -142,3 +145,10 @@ class GraphColoringEnv(GraphEnv):
         reject_where(clashes.any(-1), describe)
 
     _groups = colors_of
+
+    def to_instance(self, state: TensorDict) -> Instance:
+        return ColoringInstance(self.name, *self._edges(state)[:2])
+
+    def to_actions(self, state: TensorDict, solution: Solution) -> Sequence[int]:
+        """Colour by colour, which takes no more of them."""
+        return np.argsort(solution, kind="stable").tolist()

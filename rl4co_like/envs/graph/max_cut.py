@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
+from tensordict import TensorDict
 from torch import Tensor
 
 from rl4co_like.envs.common.constructive import SELECTION_KEYS
@@ -11,6 +13,7 @@ from rl4co_like.envs.common.features import State, share_of, share_of_largest
 from rl4co_like.envs.common.tensors import as_float, row_of, unexpand
 from rl4co_like.envs.common.validation import require_order
 from rl4co_like.envs.graph.common import GraphEnv, GraphFeatures, GraphGenerator, sum_over_neighbours
+from rl4co_like.problems import Instance, MaxCutInstance, Solution
 
 
 class MaxCutGenerator(GraphGenerator):
@@ -123,6 +126,22 @@ class MaxCutEnv(GraphEnv):
         require_order(actions, td["adjacency"].shape[:-1], "node")
 
     _groups = sides_of
+
+    def to_instance(self, state: TensorDict) -> Instance:
+        return MaxCutInstance(self.name, *self._edges(state))
+
+    def to_actions(self, state: TensorDict, solution: Solution) -> Sequence[int]:
+        """An order that gives this cut, or a heavier one."""
+        adjacency, wanted = as_float(state["adjacency"]), np.array(solution, dtype=bool)
+        is_open, margin, order = np.ones_like(wanted), torch.zeros_like(adjacency[0]), []
+        for _ in wanted:
+            prefers = (margin > 0).cpu().numpy()
+            # If no open node prefers its side, mirroring them all loses nothing, and then all do.
+            wanted = wanted if (is_open & (prefers == wanted)).any() else ~wanted
+            order.append(node := int((is_open & (prefers == wanted)).argmax()))
+            is_open[node] = False
+            margin.add_(adjacency[node], alpha=-1 if wanted[node] else 1)
+        return order
 
 
 def _all_open(adjacency: Tensor) -> tuple[Tensor, Tensor]:

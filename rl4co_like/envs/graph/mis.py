@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
 from rl4co_like.envs.common.constructive import SELECTION_KEYS
 from rl4co_like.envs.common.features import State, share_of, share_of_largest
+from rl4co_like.envs.common.solving import from_numpy, require_problem, to_numpy
 from rl4co_like.envs.common.tensors import as_float, chosen_by, first_true, row_of
 from rl4co_like.envs.common.validation import reject_where, require_amounts, require_subset
 from rl4co_like.envs.graph.common import (
@@ -18,6 +20,7 @@ from rl4co_like.envs.graph.common import (
     node_weights,
     sum_over_neighbours,
 )
+from rl4co_like.problems import IndependentSetInstance, Instance, Solution
 
 
 class MISGenerator(GraphGenerator):
@@ -126,6 +129,26 @@ class MISEnv(GraphEnv):
             return f"nodes {at[-1]} and {other} are adjacent, but both chosen"
 
         reject_where(chosen & (sum_over_neighbours(as_float(adjacency), chosen) > 0), describe)
+
+    def to_instance(self, state: TensorDict) -> Instance:
+        return IndependentSetInstance(self.name, *self._edges(state)[:2], to_numpy(node_weights(state)))
+
+    def from_instance(self, instance: Instance) -> TensorDict:
+        graph, weights = super().from_instance(instance), require_problem(instance, self.name).weights
+        return graph.update(from_numpy(node_weights=weights.astype(np.float32)))
+
+    def to_solution(self, state: TensorDict, actions: Tensor) -> Solution:
+        return actions.unique().tolist()
+
+    def to_actions(self, state: TensorDict, solution: Solution) -> Sequence[int]:
+        """The nodes, and then any that can still be added."""
+        adjacency, nodes = to_numpy(state["adjacency"]), list(solution)
+        is_open = ~adjacency[nodes].any(0) & ~np.isin(np.arange(len(adjacency)), nodes)
+        while is_open.any():
+            nodes.append(node := int(is_open.argmax()))
+            is_open[node] = False
+            is_open &= adjacency[node] == 0
+        return nodes
 
     @staticmethod
     def _groups(td: State, actions: Tensor) -> Tensor:

@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
 from rl4co_like.envs.common.constructive import SELECTION_KEYS, SelectionEnv
 from rl4co_like.envs.common.features import Features, State, share_of, share_of_largest
+from rl4co_like.envs.common.solving import require_problem
 from rl4co_like.envs.common.tensors import first_instance, first_true
 from rl4co_like.envs.common.validation import refuse_where, reject_where, require_labels, require_order
 from rl4co_like.envs.packing import common
 from rl4co_like.errors import require_count
+from rl4co_like.problems import BinPackingInstance, Instance, Solution
 
 
 class BinPackingGenerator(common.ItemGenerator):
@@ -159,6 +162,24 @@ class BinPackingEnv(SelectionEnv):
                 f"above the capacity of {td['capacity'][at[:-1]].item():.16g}"
             ),
         )
+
+    def to_instance(self, state: TensorDict) -> Instance:
+        return BinPackingInstance(self.name, *common.to_items(state))
+
+    def from_instance(self, instance: Instance) -> TensorDict:
+        return common.from_items(require_problem(instance, self.name))
+
+    def to_solution(self, state: TensorDict, actions: Tensor) -> Solution:
+        return self.bins_of(state, actions).tolist()
+
+    def to_actions(self, state: TensorDict, solution: Solution) -> Sequence[int]:
+        """Bin by bin, each filled up from the later ones, as the mask requires."""
+        (weights, limit), bins = common.to_items(state), np.array(solution)
+        is_free, order = np.ones(len(bins), dtype=bool), list[int]()
+        for number in np.unique(bins):
+            if own := np.flatnonzero(is_free & (bins == number)).tolist():
+                order += common.fill_up(weights, limit, own, is_free)
+        return order
 
     @classmethod
     def render(cls, td: TensorDict, actions: Tensor | None = None, ax: Any = None) -> Any:

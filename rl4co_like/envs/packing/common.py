@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor
@@ -10,9 +11,11 @@ from torch.nn.functional import pad
 
 from rl4co_like.envs.common.features import State
 from rl4co_like.envs.common.generator import Count, CountRange, Generator
+from rl4co_like.envs.common.solving import from_numpy, to_numpy
 from rl4co_like.envs.common.tensors import FLOAT32_ROUNDING, exact_dtype, unexpand
 from rl4co_like.envs.common.validation import refuse_where, require_amounts, require_one_amount
 from rl4co_like.errors import InputError, require_number
+from rl4co_like.problems import PackingInstance
 
 _WHOLE_IN_FLOAT64 = 2**53
 
@@ -69,6 +72,26 @@ def allowed_load(td: State) -> Tensor:
     weights = unexpand(td["weights"], td["weights"].dim() - 1).double()
     capacity = td["capacity"].reshape(*td["weights"].shape[:-1], 1).double()
     return capacity * (1 + 2.0**-23 * (weights % 1).any(-1, keepdim=True).double())
+
+
+def to_items(state: TensorDict) -> tuple[np.ndarray, float]:
+    """One instance's weights `[N]`, and the load that its mask allows."""
+    return to_numpy(state["weights"]), load_limit(state).item()
+
+
+def from_items(instance: PackingInstance) -> TensorDict:
+    """`weights` and `capacity` as whole numbers, for which the mask has no tolerance."""
+    weights, capacity = instance.whole_units()
+    return from_numpy(weights=weights, capacity=[capacity])
+
+
+def fill_up(weights: np.ndarray, limit: float, packed: list[int], is_free: np.ndarray) -> list[int]:
+    """The `packed` items, and then free ones until none fits. All of them stop being free."""
+    is_free[packed], load = False, sum(weights[packed].tolist())
+    while (fits := is_free & (weights <= limit - load)).any():
+        packed = [*packed, item := int(fits.argmax())]
+        is_free[item], load = False, load + weights[item]
+    return packed
 
 
 def best_follow_up(weights: Tensor, values: Tensor, room: Tensor) -> Tensor:

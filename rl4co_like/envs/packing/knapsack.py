@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
 from rl4co_like.envs.common.constructive import SELECTION_KEYS, SelectionEnv
 from rl4co_like.envs.common.features import Features, State, share_of, share_of_largest
+from rl4co_like.envs.common.solving import from_numpy, require_problem, to_numpy
 from rl4co_like.envs.common.tensors import as_float, chosen_by, first_instance
 from rl4co_like.envs.common.validation import refuse_where, reject_where, require_amounts, require_subset
 from rl4co_like.envs.packing import common
+from rl4co_like.problems import Instance, KnapsackInstance, Solution, UnsupportedInstanceError
 
 
 class KnapsackGenerator(common.ItemGenerator):
@@ -135,6 +138,23 @@ class KnapsackEnv(SelectionEnv):
             load > common.allowed_load(td),
             lambda at: f"the items weigh {load[at]:.16g}, above the capacity of {capacity[at]:.16g}",
         )
+
+    def to_instance(self, state: TensorDict) -> Instance:
+        return KnapsackInstance(self.name, *common.to_items(state), to_numpy(state["values"]))
+
+    def from_instance(self, instance: Instance) -> TensorDict:
+        items = require_problem(instance, self.name)
+        if items.weights.min() > items.capacity:
+            raise UnsupportedInstanceError("no item fits")
+        return common.from_items(items).update(from_numpy(values=items.values))
+
+    def to_solution(self, state: TensorDict, actions: Tensor) -> Solution:
+        return actions.unique().tolist()
+
+    def to_actions(self, state: TensorDict, solution: Solution) -> Sequence[int]:
+        """The items, and then any that still fit."""
+        weights, limit = common.to_items(state)
+        return common.fill_up(weights, limit, list(solution), np.ones(len(weights), dtype=bool))
 
     @staticmethod
     def render(td: TensorDict, actions: Tensor | None = None, ax: Any = None) -> Any:
