@@ -29,12 +29,12 @@ class NodeEmbedding(nn.Module):
         self.nodes = nn.Linear(size, width)
         self.depot = nn.Linear(size, width) if depots else None
 
-    def forward(self, features: Tensor) -> Tensor:
-        """`[B, N, size]` to `[B, N, D]`."""
-        dtype = self.nodes.weight.dtype
-        parts = [self.nodes(features[:, self.depots :].to(dtype))]
+    def forward(self, features: Tensor, depots: int | None = None) -> Tensor:
+        """`[B, N, size]` to `[B, N, D]`. `depots` is these instances' number, if it is not the usual one."""
+        dtype, depots = self.nodes.weight.dtype, self.depots if depots is None else depots
+        parts = [self.nodes(features[:, depots:].to(dtype))]
         if self.depot is not None:
-            parts.insert(0, self.depot(features[:, : self.depots].to(dtype)))
+            parts.insert(0, self.depot(features[:, :depots].to(dtype)))
         # Under autocast only the products are in half precision, and the residual stream is not.
         return torch.cat(parts, 1).to(dtype)
 
@@ -46,8 +46,8 @@ class InitEmbedding(NodeEmbedding):
         super().__init__(features.node_size, embed_dim, features.depots)
         self.features = features
 
-    def forward(self, td: Any) -> Tensor:
-        return super().forward(self.features.nodes(td))
+    def forward(self, td: Any) -> Tensor:  # type: ignore[override]
+        return super().forward(self.features.nodes(td), self.features.count_depots(td))
 
 
 class ContextEmbedding(nn.Module):

@@ -25,7 +25,7 @@ def nearest_costs(costs: Tensor, count: int) -> Tensor:
     return nearest[..., torch.arange(1, count + 1, device=costs.device).clamp(max=size - 1)]
 
 
-def describe_costs(costs: Tensor, has_depot: bool) -> tuple[Tensor, Tensor]:
+def describe_costs(costs: Tensor, depots: int) -> tuple[Tensor, Tensor]:
     """From `costs [B, N, N]`, each edge's closeness, and node features `[B, N, F]` of about unit size.
 
     Closeness is minus the log of a cost, in units of its origin's spacing: the mean cost to its neighbours.
@@ -44,7 +44,7 @@ def describe_costs(costs: Tensor, has_depot: bool) -> tuple[Tensor, Tensor]:
         2 * (log_spacing - log_spacing.mean(1, keepdim=True)),
         4 * (costs.mean(-1, keepdim=True) / extent - 1),
     ]
-    if has_depot:
-        home = costs[:, :, :1]
+    if depots:
+        home = costs[:, :, :depots].amin(-1, keepdim=True)
         nodes += [2 * (home / extent - 1), (home / spacing + 1).log() - 1]
     return closeness, torch.cat(nodes, -1)

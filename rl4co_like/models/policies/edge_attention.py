@@ -83,12 +83,12 @@ class EdgeAttentionPolicy(PointerPolicy):
             self.pointer_scale = nn.Parameter(torch.tensor(5.0 / _SCALE_GAIN))
 
     def encode(self, td: TensorDict) -> tuple[Encoding, Tensor]:
-        dtype = self.embed_nodes.nodes.weight.dtype
+        dtype, depots = self.embed_nodes.nodes.weight.dtype, self.features.count_depots(td)
         nodes, closeness = centre(self.features.nodes(td)), None
         if self.reads_edges and (costs := self.features.edges(td)) is not None:
-            closeness, surroundings = describe_costs(costs.to(dtype), self.features.depots > 0)
+            closeness, surroundings = describe_costs(costs.to(dtype), depots)
             nodes = torch.cat([nodes, surroundings], -1)
-        first = hidden = self.embed_nodes(nodes)
+        first = hidden = self.embed_nodes(nodes, depots)
         relations = normalize_relations(self.features.relations(td).to(dtype)) if self.messages else None
         bias = None
         if closeness is None and (padding := self.features.padding(td)) is not None and padding.any():

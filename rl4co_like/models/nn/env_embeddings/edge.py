@@ -66,7 +66,7 @@ class SurroundingsEmbedding(nn.Linear):
         features, dtype = self.features, self.weight.dtype
         parts = [centre(features.nodes(td).to(dtype))]
         if (costs := features.edges(td)) is not None:
-            parts.append(describe_costs(costs.to(dtype), features.depots > 0)[1])
+            parts.append(describe_costs(costs.to(dtype), features.count_depots(td))[1])
         return super().forward(torch.cat(parts, -1))
 
 
