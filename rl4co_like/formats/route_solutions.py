@@ -1,6 +1,7 @@
 """Solution files of the routing problems: TSPLIB's and OPLib's tours, and CVRPLIB's and Cordeau's routes."""
 
 import re
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -120,7 +121,11 @@ def _parse_tour(lines: list[Line], problem: str) -> tuple[list[int], float | Non
 
 def _parse_routes(lines: list[Line], instance: RoutingInstance) -> tuple[Routes, float | None]:
     if all(line.is_numbers() for line in lines) and instance.fleet is None:
-        return [read_integers([line], "a customer").tolist() for line in lines], None
+        walk, depot = read_integers(lines, "a node").tolist(), instance.file_numbers()[instance.depot]
+        if walk[0] == walk[-1] in (depot, depot - min(instance.file_numbers())):
+            return [
+                [walk[0], *run, walk[0]] for is_home, run in groupby(walk, walk[0].__eq__) if not is_home
+            ], None
     entries = []
     stated_cost = None
     for line in lines:

@@ -50,6 +50,7 @@ def test_a_tour_may_write_out_its_return(tmp_path, text):
         "Route #1: 2 1 0\nRoute #2: 3 0",
         "Route #1: 1 3 2 1\nRoute #2: 1 4 1",
         "0 2 1 0\n0 3 0",
+        "1\n3\n2\n1\n4\n1",
         "[[0, 2, 1, 0], [0, 3, 0]]",
     ],
 )
@@ -94,6 +95,7 @@ def test_routes_in_other_spellings(tmp_path):
         (DEPOTS, "Route #1: 0\nRoute #1: 1", "line 2: each route needs a vehicle of its own"),
         (DEPOTS, '{"solution": [[0], [1]], "vehicles": [0]}', "a whole number for each route"),
         (DEPOTS, "4\n1 3 2 0 1 2", "line 2: .* one of the fleet's vehicles"),
+        (CVRP, "1\n2\n3", "line 1: expected 'Route #1"),
         (CVRP, "Nothing found", "must have lines of the form"),
     ],
 )

@@ -77,7 +77,8 @@ def name_problem(fields: dict[str, Any]) -> str:
 
 def published_rounding(file: KeywordFile, fields: dict[str, Any]) -> str:
     """All these files say `EUC_2D`, but each type's values are published under a rule of its own."""
-    if fields["open_routes"] or fields.keys() & {"fleet", "pairs", "max_length", "max_duration"}:
+    has_more_rules = fields.keys() & {"fleet", "pairs", "max_length", "max_duration"}
+    if has_more_rules or file.word("TYPE").startswith(("O", "MD", "HF")):
         return "exact"
     if "time_windows" in fields:
         return "exact" if "pickups" in fields else "truncate1"
