@@ -97,8 +97,13 @@ class ItemTableReader(Reader):
         return self.accepts(text, ReadOptions(Path()))
 
     def accepts(self, text: str, options: ReadOptions) -> bool:
-        found = find_header(text, lambda keys: _is_header(keys, options))
-        return found is not None and not re.match(r"#\s*\w", found[2][0])  # A comment may speak of weights.
+        if (found := find_header(text, lambda keys: _is_header(keys, options))) is None:
+            return False
+        # A comment may speak of weights, but `#` may also be the title of the rows' numbers.
+        first, *titles = found[2]
+        return not first.startswith("#") or (
+            first == "#" and set(map(column_key, titles)) <= set(_roles(options))
+        )
 
     def read(self, text: str, options: ReadOptions) -> list[Instance]:
         table = find_table(options.path, text, lambda keys: _is_header(keys, options))
