@@ -23,6 +23,10 @@ MAX_TEXT_BYTES = 64 * _MEBIBYTE
 MAX_LINES = 5_000_000
 MAX_TABLE_LINES = 2**20
 """Of a CSV file: as many as a spreadsheet has."""
+MAX_TABLE_CELLS = 10_000_000
+"""Of a workbook, up to each sheet's last cell, and of a matrix or points outside TSPLIB's format."""
+MAX_WORKBOOK_BYTES = 256 * _MEBIBYTE
+"""Once unpacked. The file itself counts as a text file."""
 MAX_INSTANCES = 100_000
 """Of a text file, where each may be as short as three numbers."""
 MAX_MACHINES = 10_000
@@ -35,6 +39,8 @@ MAX_NUMBER = 10**15
 # Stored formats. Each size holds for the file, and for its content once unpacked.
 
 MAX_DATASET_BYTES = 8 * _GIBIBYTE
+MAX_LIST_BYTES = 512 * _MEBIBYTE
+"""Of a dataset of pickled lists or text lines, which takes several times that while it is read."""
 MAX_WEIGHT_BYTES = 4 * _GIBIBYTE
 """Of a safetensors file or a checkpoint."""
 MAX_EPISODE_BYTES = 256 * _GIBIBYTE

@@ -43,7 +43,12 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     parser = build_parser()
-    arguments, rest = parser.parse_known_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    # argparse would take a place west or south of (0, 0) for a flag.
+    for index in reversed(range(1, len(words))):
+        if words[index - 1] == "--depot" and not words[index].startswith("--"):
+            words[index - 1 : index + 1] = [f"--depot={words[index]}"]
+    arguments, rest = parser.parse_known_args(words)
     # Hydra's overrides may stand on both sides of a flag, which argparse cannot express.
     if rest and (arguments.command != "train" or any(word.startswith("-") for word in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")

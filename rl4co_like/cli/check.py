@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file", type=Path, metavar="FILE", help="an instance file; FILE#name picks one of several in it"
     )
-    parser.add_argument("solution", type=Path, metavar="SOLUTION", help="its .tour, .sol or .json file")
+    parser.add_argument(
+        "solution", type=Path, metavar="SOLUTION", help="its .tour, .sol, .json or .routes.csv file"
+    )
     add_reading_arguments(parser)
     add_imports_argument(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -56,6 +59,12 @@ def _finding(instance: "Instance", submitted: "SolutionFile", verdict: "Verdict"
     if cost is None or not verdict.feasible:
         return f"not feasible: {verdict.violation}"
     finding = f"feasible, {describe_cost(instance, cost)}"
-    if stated is not None and abs(stated - cost) > _STATED_COST_TOLERANCE:
+    if stated is not None and not _agree(stated, cost):
         finding += f", although the file states {format_cost(stated)}"
     return f"{finding}; {remark}" if (remark := instance.remark(submitted.solution)) else finding
+
+
+def _agree(stated: float, cost: float) -> bool:
+    """PyVRP's files state a cost that is scaled by a power of ten, with each edge rounded at that scale."""
+    is_scaled = any(math.isclose(stated, cost * 10**power, rel_tol=1e-4) for power in range(1, 5))
+    return is_scaled or abs(stated - cost) <= _STATED_COST_TOLERANCE

@@ -1,4 +1,4 @@
-"""Measure a policy on the instances of an npz file."""
+"""Measure a policy on the instances of a dataset."""
 
 import json
 import math
@@ -20,7 +20,7 @@ _PROGRESS_SECONDS = 10
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", type=Path, metavar="DATA.npz", help="instances, with reference_cost if gaps are wanted")
+    add("data", type=Path, metavar="DATA", help="an npz file, with reference_cost for gaps, or one of Kool's")
     add("--problem", required=True, metavar="NAME", help="the env's name, such as tsp or cvrp")
     add(
         "--policy",

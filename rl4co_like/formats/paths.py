@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from rl4co_like.files import PathLike
@@ -10,6 +11,8 @@ from rl4co_like.files import PathLike
 _OTHER_SUFFIXES = {".tour", ".sol", ".json", ".jsonl", ".md", ".html", ".png", ".svg", ".pdf"}
 # The last are OR-Library's lists of best values, which are bare numbers like its instances.
 _OTHER_NAMES = re.compile(r"readme|licen[cs]e|wt(opt|best)\d+[a-z]?")
+_TOUR_LINE = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*+[-+.\d][-+.\de \t]*+output\s")
+_MAX_TOUR_LINE = 2**22
 
 
 def without_gzip_suffix(path: PathLike) -> Path:
@@ -19,13 +22,27 @@ def without_gzip_suffix(path: PathLike) -> Path:
 
 
 def is_table(file: Path) -> bool:
-    """Whether the name is that of a CSV file."""
-    return without_gzip_suffix(file).suffix.lower() == ".csv"
+    """Whether the name is that of a CSV file or a workbook."""
+    return without_gzip_suffix(file).suffix.lower() in (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
+
+
+def is_dataset(file: Path) -> bool:
+    """Whether this is a file for an env's `load_data`: an npz file, a pickle, or lines of tours."""
+    return file.suffix.lower() in (".npz", ".pkl", ".pickle") or implied_problem(file) is not None
+
+
+def implied_problem(file: Path) -> str | None:
+    """`tsp` for a dataset of lines `x y ... output tour`. Other datasets do not say what they hold."""
+    with suppress(OSError):
+        if file.is_file():  # A pipe cannot be read again.
+            with file.open("rb") as stream:
+                return "tsp" if _TOUR_LINE.match(stream.read(_MAX_TOUR_LINE)) else None
+    return None
 
 
 def may_be_instance(file: Path, folder: Path) -> bool:
     """Whether this is a file in or below `folder` that is not hidden, nor named as a solution or a note."""
-    if not file.is_file() or any(part.startswith(".") for part in file.relative_to(folder).parts):
+    if not file.is_file() or any(part.startswith((".", "~$")) for part in file.relative_to(folder).parts):
         return False
     name = without_gzip_suffix(file.name.lower())
     return name.suffix not in _OTHER_SUFFIXES and not _OTHER_NAMES.fullmatch(name.stem)

@@ -9,9 +9,10 @@ import numpy as np
 
 from rl4co_like.errors import InputError
 from rl4co_like.files import PathLike, write_atomically
+from rl4co_like.formats.itineraries import read_itinerary
 from rl4co_like.formats.route_solutions import by_vehicle, parse_routing, routing_lines, without_returns
 from rl4co_like.formats.text import Line, quote, read_integers, read_text, split_lines
-from rl4co_like.problems import Instance, SchedulingInstance, Solution
+from rl4co_like.problems import Instance, SchedulingInstance, Solution, StopsInstance
 from rl4co_like.problems.routing import RoutingInstance
 from rl4co_like.problems.scheduling import JobShopInstance
 
@@ -40,6 +41,11 @@ def read_solution(path: PathLike, instance: Instance) -> SolutionFile:
             raise InputError(f"{path}: {error}") from None
     if not isinstance(instance, RoutingInstance):
         raise lines[0].error(f"a {instance.problem} solution must be JSON, as solve writes it")
+    if (
+        isinstance(instance, StopsInstance)
+        and (named := read_itinerary(Path(path), text, instance)) is not None
+    ):
+        return SolutionFile(named)
     solution, stated_cost = parse_routing(lines, instance)
     return SolutionFile(without_returns(solution, instance), stated_cost)
 

@@ -3,19 +3,26 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Any
+from unicodedata import combining, normalize
 
-from rl4co_like.formats.text import Line, quote
-from rl4co_like.limits import MAX_NODES, MAX_TABLE_LINES
+from rl4co_like.files import PathLike, write_atomically
+from rl4co_like.formats.text import NUMBER, Line, quote
+from rl4co_like.limits import MAX_NODES, MAX_TABLE_CELLS, MAX_TABLE_LINES
+from rl4co_like.problems.fields import printable
 
 _DELIMITERS = (",", ";", "\t", "|")
 _MAX_TITLE_LINES = 100
 _MAX_HEADER_LENGTH = 10_000
+_GRID_SAMPLE = 30
+_FILLED = re.compile(r'[\s,;|"]*+[^#]')
+_SPACED_NUMBERS = re.compile(r"\d ++(?!\d{3}(?!\d))[-+]?\d| \t|\t ")
 _MINUS_SIGN = "\u2212"
 # Most cells need no respelling, and are not copied.
 _PLAIN = re.compile(r"-?\d*(?:\.(?!\d{3}$)\d+)?")
@@ -44,34 +51,60 @@ class Table:
 
     def plain_numbers(self, column: int, *, small: bool = False) -> list[Line]:
         """A column respelled with decimal points and no thousands marks. `small` numbers are below 1000."""
-        cells = self.cells(column)
-        marks = _decimal_marks(cell.text for cell in cells)
-        return [cell if _PLAIN.fullmatch(cell.text) else self._respell(cell, marks, small) for cell in cells]
+        return self.respell(self.cells(column), small=small)
+
+    def respell(self, cells: list[Line], *, small: bool = False) -> list[Line]:
+        """As `plain_numbers`, for the numbers that were taken from a column."""
+        return _respell(cells, self.delimiter, lambda: self._marks, small)
 
     @cached_property
     def _marks(self) -> set[str]:
         return _decimal_marks(cell.text for column in self.number_columns for cell in self.cells(column))
 
-    def _respell(self, cell: Line, marks: set[str], small: bool) -> Line:
-        text = cell.text.replace(_MINUS_SIGN, "-")
-        if match := _AMBIGUOUS.fullmatch(text):
-            is_decimal = small or self._is_decimal(cell, match[1], marks)
-            return cell.part(text.replace(match[1], "." if is_decimal else ""))
-        if match := _GROUPED.fullmatch(text):
-            return cell.part(text.replace(match[1], "").replace(",", "."))
-        return cell.part(text.replace(",", ".") if _DECIMAL.fullmatch(text) else text)
 
-    def _is_decimal(self, cell: Line, mark: str, marks: set[str]) -> bool:
-        """Go by the column's other numbers, then by the table's, then by the custom for the delimiter."""
-        marks = marks or self._marks
-        if len(marks) == 1:
-            return mark in marks
-        if mark == ("," if self.delimiter == ";" else "."):
+@dataclass(frozen=True)
+class Grid:
+    """Rows that may have no header, without their last cells if those are empty. `""` splits at spaces."""
+
+    delimiter: str
+    rows: list[tuple[Line, list[str]]]
+
+    def respell(self, cells: list[Line], *, small: bool = False) -> list[Line]:
+        """As `Table.plain_numbers`, for all of the grid's numbers."""
+        return _respell(cells, self.delimiter, set, small)
+
+
+def _respell(
+    cells: list[Line], delimiter: str, other_marks: Callable[[], set[str]], small: bool
+) -> list[Line]:
+    marks = _decimal_marks(cell.text for cell in cells)
+
+    def is_decimal(cell: Line, mark: str) -> bool:
+        """Go by these numbers, then by the table's others, then by the custom for the delimiter."""
+        if len(known := marks or other_marks()) == 1:
+            return mark in known
+        if mark == ("," if delimiter == ";" else "."):
             return True
         whole = cell.text.replace(mark, "")
         raise cell.error(
             f"{quote(cell.text)} is ambiguous: write {whole} for thousands, or {cell.text}0 for decimals"
         )
+
+    def respell(cell: Line) -> str:
+        text = cell.text.replace(_MINUS_SIGN, "-")
+        if match := _AMBIGUOUS.fullmatch(text):
+            return text.replace(match[1], "." if small or is_decimal(cell, match[1]) else "")
+        if match := _GROUPED.fullmatch(text):
+            return text.replace(match[1], "").replace(",", ".")
+        return text.replace(",", ".") if _DECIMAL.fullmatch(text) else text
+
+    return [cell if _PLAIN.fullmatch(cell.text) else cell.part(respell(cell)) for cell in cells]
+
+
+def is_numeral(text: str) -> bool:
+    """Whether the text is a number, with any decimal and thousands marks."""
+    text = text.replace(_MINUS_SIGN, "-")
+    return any(pattern.fullmatch(text) for pattern in (NUMBER, _DECIMAL, _GROUPED))
 
 
 def _decimal_marks(cells: Iterator[str]) -> set[str]:
@@ -87,9 +120,16 @@ def _decimal_marks(cells: Iterator[str]) -> set[str]:
     return marks - {""}
 
 
+def without_accents(text: str) -> str:
+    """`Depot` for `Dépôt`, and `m3` for `m³`."""
+    return (
+        text if text.isascii() else "".join(each for each in normalize("NFKD", text) if not combining(each))
+    )
+
+
 def column_key(title: str) -> str:
-    """A column's title without case, spacing, punctuation or a unit in brackets."""
-    return re.sub(r"\([^()]*\)|\[[^][]*\]|[\W_]", "", title.casefold())
+    """A column's title without case, accents, spacing, punctuation or a unit in brackets."""
+    return re.sub(r"\([^()]*\)|\[[^][]*\]|[\W_]", "", without_accents(title).casefold())
 
 
 def find_header(text: str, is_header: Callable[[set[str]], bool]) -> tuple[int, str, list[str]] | None:
@@ -148,3 +188,57 @@ def _rows(
             hint = "; put a value that holds a comma in quotes" if delimiter == "," else ""
             raise line.error(f"{len(cells)} values, but the header has {width} columns{hint}")
         yield line, cells[:width]
+
+
+def split_grid(path: Path, text: str, count: int | None = None) -> Grid:
+    """The first `count` rows that are neither empty nor `#` comments, or all of them."""
+    numbered = (Line(path, number, line.rstrip()) for number, line in enumerate(io.StringIO(text), start=1))
+    lines = list(islice((line for line in numbered if _FILLED.match(line.text)), count))
+    delimiter = _grid_delimiter([line.text[:_MAX_HEADER_LENGTH] for line in lines[:_GRID_SAMPLE]])
+    rows, total = [], 0
+    for line in lines:
+        content = line.text if count is None else line.text[:_MAX_HEADER_LENGTH]
+        try:
+            cells = (
+                next(csv.reader([content], delimiter=delimiter, skipinitialspace=True))
+                if delimiter
+                else content.split()
+            )
+        except csv.Error as error:
+            raise line.error(f"{error}; check the quotation marks in this row") from error
+        if (total := total + len(cells)) > MAX_TABLE_CELLS:
+            raise line.error(f"a table may have at most {MAX_TABLE_CELLS:,} cells")
+        cells = [cell.strip() for cell in cells]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            rows.append((line, cells))
+    margin = min((next(column for column, cell in enumerate(cells) if cell) for _, cells in rows), default=0)
+    return Grid(delimiter, [(line, cells[margin:]) for line, cells in rows] if margin else rows)
+
+
+def _grid_delimiter(lines: list[str]) -> str:
+    """The delimiter that most lines have. A comma may also be a decimal mark between spaces."""
+    for delimiter in (";", "|", "\t", ","):
+        if 2 * sum(delimiter in line.strip(" ") for line in lines) > len(lines):
+            is_spaced = 2 * sum(_SPACED_NUMBERS.search(line) is not None for line in lines) > len(lines)
+            return "" if delimiter in "\t," and is_spaced else delimiter
+    return ""
+
+
+def write_table(path: PathLike, rows: Iterable[Iterable[Any]], encoding: str = "utf-8") -> None:
+    """Write a CSV file. Text is quoted, and no spreadsheet takes it for a formula."""
+    # Without quotes, a spreadsheet that splits at semicolons would find a formula in the middle of a name.
+    writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows(map(_as_cell, row) for row in rows)
+    with write_atomically(path) as stream:
+        stream.write(text.getvalue().encode(encoding))
+
+
+def _as_cell(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -15,6 +15,7 @@ import numpy as np
 
 from rl4co_like.errors import InputError, MissingFileError
 from rl4co_like.files import PathLike
+from rl4co_like.formats.workbooks import is_workbook, read_sheets
 from rl4co_like.limits import MAX_LINES, MAX_NUMBER, MAX_TEXT_BYTES, describe_bytes
 from rl4co_like.problems.fields import Floats, Integers, is_whole
 
@@ -86,9 +87,24 @@ def quote(text: str) -> str:
 
 
 def read_text(path: PathLike) -> str:
-    """A file, gzipped or not, with `\\n` for every line end. UTF-8, marked UTF-16, or else Windows-1252."""
+    """A text file or a workbook of one sheet, gzipped or not, with `\\n` for every line end."""
+    first, *others = read_texts(path).values()
+    if others:
+        raise InputError(f"{path}: expected a workbook of one sheet, not of {1 + len(others)}")
+    return first
+
+
+def read_texts(path: PathLike) -> dict[str, str]:
+    """A workbook's sheets as CSV by their names, or a text file's content under `""`."""
     file = Path(path)
-    content = _read_bytes(file).removeprefix(codecs.BOM_UTF8)
+    content = _read_bytes(file)
+    if is_workbook(content):
+        return read_sheets(file, content)
+    return {"": _decode(file, content.removeprefix(codecs.BOM_UTF8))}
+
+
+def _decode(file: Path, content: bytes) -> str:
+    """UTF-8, marked UTF-16, or else Windows-1252."""
     # These settings take the first encoding that fits. Statistics would misjudge a few short names.
     match = charset_normalizer.from_bytes(
         content, steps=1, chunk_size=1, threshold=100, cp_isolation=_ENCODINGS, preemptive_behaviour=False

@@ -27,5 +27,6 @@ from .scheduling import (
     SequencingInstance as SequencingInstance,
     TardinessInstance as TardinessInstance,
 )
+from .stops import StopsInstance as StopsInstance
 from .vehicles import VehicleType as VehicleType
 from .verification import verify as verify

@@ -1,4 +1,4 @@
-"""A row of an npz dataset as an instance, which any env checks, scores and draws by itself."""
+"""A row of a dataset as an instance, which any env checks, scores and draws by itself."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,12 +47,18 @@ class DatasetInstance(Instance):
     def maximise(self) -> bool:
         return self.env.maximise
 
+    @property
+    def reference_cost(self) -> float | None:
+        """What the dataset gives to compare with, if that is one number other than 0."""
+        cost = self.row.get("reference_cost", None)
+        return (cost.item() or None) if cost is not None and cost.numel() == 1 and cost.isfinite() else None
+
 
 def read_dataset(options: ReadOptions) -> list[Instance]:
     """Every row of the file."""
     if options.problem is None:
         raise options.error("a dataset does not say which problem it holds; give --problem")
-    for option in ("rounding", "capacity", "vehicles", "speed", "jobs"):
+    for option in ("rounding", "capacity", "vehicles", "speed", "jobs", "depot", "coordinates"):
         if getattr(options, option) is not None:
             raise options.error(f"{option} does not apply to a dataset")
     env = get_env(options.problem, seed=0)

@@ -8,8 +8,10 @@ from rl4co_like import plots
 from rl4co_like.errors import InputError, require_known
 from rl4co_like.files import PathLike, write_atomically
 from rl4co_like.formats import write_solution
-from rl4co_like.problems import Instance, Order, Solution
+from rl4co_like.formats.itineraries import write_itinerary
+from rl4co_like.problems import Instance, Order, Solution, StopsInstance
 from rl4co_like.problems.fields import printable
+from rl4co_like.problems.stops import Visit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,7 +24,7 @@ class Result:
 
     Attributes:
         instance: What was solved.
-        solution: A tour, routes without the depot, or for each job its operations' `[machine, start]`.
+        solution: In the form that the instance's type describes, such as a tour, or routes without the depot.
             Everything counts from 0 in file order.
         cost: The objective of `solution`. Where the instance maximises, it is a score.
         policy_cost: The objective of the start, before any search.
@@ -58,7 +60,7 @@ class Result:
 
     @property
     def size(self) -> int:
-        """The number of nodes, depot included, or of jobs."""
+        """The number of nodes, depot included, or of jobs or items."""
         return self.instance.size
 
     @property
@@ -70,6 +72,19 @@ class Result:
     def feasible(self) -> bool:
         """Whether the verifier found every rule kept."""
         return self.violation is None
+
+    @property
+    def routes(self) -> list[list[Visit]] | None:
+        """For a table of stops, each route's visits by name, with their times and loads; otherwise None."""
+        if isinstance(self.instance, StopsInstance) and self.instance.has_itinerary:
+            return self.instance.itinerary(self.solution)
+        return None
+
+    def write_routes(self, path: PathLike) -> None:
+        """Save `routes` as a CSV file with a row for each visit, which `check` reads too."""
+        if (routes := self.routes) is None:
+            raise InputError(f"{self.name}: only a table of stops has routes by name")
+        write_itinerary(path, routes)
 
     def write(self, path: PathLike) -> None:
         """Save the solution in its family's format, whatever the path's extension."""

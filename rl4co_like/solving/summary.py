@@ -1,13 +1,12 @@
 """The results of a run as records, as the cells of a table, and as a CSV file."""
 
-import csv
-import io
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from rl4co_like.files import PathLike, write_atomically
+from rl4co_like.files import PathLike
 from rl4co_like.formats import percent_gap
+from rl4co_like.formats.tables import write_table
 from rl4co_like.problems.fields import printable
 from rl4co_like.solving.result import Result, format_cost
 
@@ -31,7 +30,8 @@ def make_record(result: Result, best_known: float | None = None) -> Record:
             record["gap"] = percent_gap(result.cost, best_known, maximise=maximise)
         if result.start_violation is None:
             record["policy_gap"] = percent_gap(result.policy_cost, best_known, maximise=maximise)
-    record |= {"interrupted": result.interrupted or None, "order": result.order, "solution": result.solution}
+    record |= {"interrupted": result.interrupted or None, "order": result.order}
+    record |= result.instance.solution_fields(result.solution) | {"routes": result.routes}
     return {key: value for key, value in record.items() if value is not None}
 
 
@@ -65,7 +65,7 @@ def table_notes(records: Sequence[Record]) -> list[str]:
     if any("start_violation" in record for record in records):
         notes.append("! The start was not feasible.")
     if maximised := sorted({record["problem"] for record in records if record["maximise"]}):
-        notes.append(f"For {' and '.join(maximised)} the cost is a score, and larger is better.")
+        notes.append(f"For {', '.join(maximised)} the cost is a score, and larger is better.")
     for key, title in (("policy_gap", "Mean gap before the search"), ("gap", "Mean gap")):
         if len(gaps := [record[key] for record in records if key in record]) > 1:
             notes.append(f"{title} {fmean(gaps):.2f}% over {len(gaps)} instances")
@@ -75,11 +75,7 @@ def table_notes(records: Sequence[Record]) -> list[str]:
 def write_csv(path: PathLike, records: Sequence[Record]) -> None:
     """A row for each record. Text is quoted, and no spreadsheet takes it for a formula."""
     keys = [*_CSV_KEYS, *_conventions(records)]
-    rows = [[_as_cell(record.get(key, "")) for key in keys] for record in records]
-    # Without quotes, a spreadsheet that splits at semicolons would find a formula in the middle of a name.
-    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerows([keys, *rows])
-    with write_atomically(path) as stream:
-        stream.write(text.getvalue().encode())
+    write_table(path, [keys, *([record.get(key, "") for key in keys] for record in records)])
 
 
 def _conventions(records: Sequence[Record]) -> list[str]:
@@ -88,12 +84,3 @@ def _conventions(records: Sequence[Record]) -> list[str]:
 
 def _marks(record: Record) -> str:
     return "!" * ("start_violation" in record) + "*" * record["start"].startswith("rule ")
-
-
-def _as_cell(value: Any) -> Any:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -95,7 +95,7 @@ def test_unknown_columns_are_named_in_a_warning(read):
         ("x,y,pickup\n0,0,0\n", "line 1: the column 'pickup' is not supported"),
         ("x,y,demand\n0,0,0\n", "line 1: demands need a vehicle's capacity"),
         ("x,y,capacity\n0,0,5\n", "line 1: a capacity is given, but no column is named demand"),
-        ("x,y,demand,capacity\n0,0,1,5\n", "line 2: this stop is the depot, so its demand must be 0"),
+        ("x,y,demand,capacity\n0,0,1,5\n", "line 2: no row is marked as the depot"),
         ("x,y,demand,capacity\n0,0,0,5\n1,1,5.5\n", "line 3: this stop has demand 5.5, above the capacity 5"),
         ("x,y,demand,capacity\n0,0,0,5\n1,1,1,6\n", "line 3: the capacity must be one number"),
         ("x,y,due\n0,0,\n3,4,4\n", "line 3: this stop .*closes before a vehicle can arrive"),

@@ -41,7 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="show gaps to this table, with columns name and best_known",
     )
     output.add_argument(
-        "--out", type=Path, metavar="DIR", help="write NAME.tour, NAME.sol or NAME.json to this folder"
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="write NAME.tour, NAME.sol or NAME.json to this folder, and for stops NAME.routes.csv",
     )
     output.add_argument(
         "--plot", action="store_true", help="save NAME.png to --out, or to the current folder"

@@ -10,11 +10,13 @@ from tempfile import TemporaryDirectory
 from rl4co_like.errors import InputError
 from rl4co_like.files import require_writable, require_writable_folder, write_atomically, writing
 from rl4co_like.formats import Instance, read_solution, write_solution
+from rl4co_like.problems import StopsInstance
 from rl4co_like.solving import Result, verify
 
 # What stands near the start of each kind of file if `solve` wrote it.
 TABLE_MARK = b'"name","problem","size","feasible","cost","policy_cost","start",'
 REPORT_MARK = b"<title>rl4co-like solve</title>"
+_ROUTES_MARK = b'"route","name",'
 _PICTURE_MARK = b"Software\0rl4co-like"
 _NUMBER = re.compile(rb"[0-9][0-9.]*(e[+-][0-9]+)?")
 
@@ -71,6 +73,9 @@ class Outputs:
         if self.writes_solutions and not is_kept:
             result.write(path)
             self.written.append(path)
+            if _has_itinerary(result.instance):
+                result.write_routes(routes := path.with_suffix(".routes.csv"))
+                self.written.append(routes)
         if self.plot and not (is_kept and picture.exists()):
             with write_atomically(picture) as stream:
                 metadata = {"Software": "rl4co-like"}
@@ -82,6 +87,8 @@ class Outputs:
         if self.writes_solutions:
             cause = "this file is not a solution that solve wrote for this instance"
             self._require_free(path, lambda: _earlier_cost(path, instance) is not None, cause)
+            if _has_itinerary(instance):
+                self.require_free(path.with_suffix(".routes.csv"), _ROUTES_MARK)
         if self.plot:
             self.require_free(path.with_suffix(".png"), _PICTURE_MARK)
 
@@ -91,6 +98,10 @@ class Outputs:
             raise InputError(f"{path}: cannot overwrite an input of this run")
         if not self.force and path.exists() and path.stat().st_size and not is_ours():
             raise InputError(f"{path}: {cause}; pass --force to overwrite it")
+
+
+def _has_itinerary(instance: Instance) -> bool:
+    return isinstance(instance, StopsInstance) and instance.has_itinerary
 
 
 def _identity(path: Path) -> object:

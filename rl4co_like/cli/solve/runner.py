@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rl4co_like.cli.flags import reading_options
 from rl4co_like.cli.messages import print_message, printing_warnings
-from rl4co_like.cli.solve.display import print_table, progress_bar
+from rl4co_like.cli.solve.display import print_routes, print_table, progress_bar
 from rl4co_like.cli.solve.outputs import REPORT_MARK, TABLE_MARK, Outputs
 from rl4co_like.errors import InputError, InvalidSolutionError
 from rl4co_like.formats import BestKnown, Instance, ReadOptions
@@ -46,7 +46,7 @@ class Run:
             files = []
             for path in self.arguments.paths:
                 with self._continue_on_error(path):
-                    files += list_instance_files(path)
+                    files += list_instance_files(path, **self.options)
             self._plan_outputs(files)
             if self.solver.policies:
                 self.solver.policies.given()
@@ -93,7 +93,7 @@ class Run:
 
     def _solve(self, file: Path, instance: Instance) -> bool:
         """Solve one instance and keep its result. Return whether the search was interrupted."""
-        path, best_known = self.outputs.reserve(instance), None
+        path, best_known = self.outputs.reserve(instance), getattr(instance, "reference_cost", None)
         result = self.solver.solve(instance)
         if result.feasible:
             with self._continue_on_error(file):
@@ -138,6 +138,9 @@ class Run:
         if not arguments.json:
             if records:
                 print_table(records)
+            for record in records:
+                if record["feasible"] and "routes" in record and Path(record["file"]) in arguments.paths:
+                    print_routes(record["name"], record["routes"])
             for name in names:
                 print(f"Wrote {printable(str(name))}")
         if self.status == _INTERRUPTED:

@@ -17,7 +17,8 @@ from torchrl.envs import Compose, EnvBase
 
 from rl4co_like.config import Configurable, keyword_names, refuse_keywords, to_primitives
 from rl4co_like.data import TensorDictDataset, ops
-from rl4co_like.data.npz import read_npz, write_npz
+from rl4co_like.data.kool import read_dataset
+from rl4co_like.data.npz import write_npz
 from rl4co_like.envs.common import solving
 from rl4co_like.envs.common.features import Features, InferredFeatures, State
 from rl4co_like.envs.common.generator import (
@@ -465,8 +466,8 @@ class RL4COEnvBase(Configurable, EnvBase):
 
     @class_or_env_method
     def load_data(self, fpath: PathLike, batch_size: BatchSize = ()) -> TensorDict:
-        """The checked instances of an npz file: all of them, or the first `batch_size`."""
-        td, batch = read_npz(fpath), as_batch_size(batch_size)
+        """The checked instances of an npz file, or of one of Kool's: all, or the first `batch_size`."""
+        td, batch = read_dataset(fpath, self.name), as_batch_size(batch_size)
         try:
             if batch.numel() > len(td):
                 raise InputError(f"{batch.numel()} instances are asked for, but it holds {len(td)}")
