@@ -67,6 +67,23 @@ def test_a_policy_solves_each_example_repeatably(examples):
         assert alone(instance, policy, seed=1).solution == result.solution, path
 
 
+@pytest.mark.parametrize(
+    "name", ["returns16.vrp", "depots18.txt", "vans16.vrp", "offers16.vrp", "couriers15.txt"]
+)
+def test_a_policy_never_starts_an_instance_whose_rules_it_lacks(examples, name):
+    instance = read_instance(examples / name)
+    assert not {"cvrp", "cvrptw"} & {*instance.env_names}
+    for problem in ("cvrp", "cvrptw"):
+        with pytest.raises(InputError, match="does not suit"):
+            alone(instance, untrained(problem))
+
+
+def test_a_tour_policy_starts_a_path():
+    path = RoutingInstance("path", "shpp", scattered(6))
+    shortest = min(verify(path, [0, *middle, 5]).cost for middle in permutations(range(1, 5)))
+    assert alone(path, untrained("tsp")).cost == pytest.approx(shortest)
+
+
 @pytest.mark.parametrize("size", [1, 2, 3])
 @pytest.mark.parametrize("spread", [0, 1])
 def test_tiny_instances_and_equal_points(size, spread):

@@ -13,7 +13,7 @@ from rl4co_like.envs import RL4COEnvBase, get_env
 from rl4co_like.problems import Instance, RoutingInstance, Solution
 from rl4co_like.solving.construction.decoder import Decoder, require_size, to_batch
 from rl4co_like.solving.construction.orienteering import construct_round_trip
-from rl4co_like.solving.construction.routes import construct_routes
+from rl4co_like.solving.construction.routes import construct_routes, splits_into_sectors
 from rl4co_like.solving.construction.tours import construct_tour
 from rl4co_like.solving.datasets import DatasetInstance
 
@@ -27,24 +27,26 @@ MAX_EPISODES = 512
 def construct(instance: Instance, policy: Any, seed: int) -> Solution:
     """The best of a fixed number of a loaded policy's episodes.
 
-    It may break the rules that the policy's env does not know: a fleet limit, fixed edges, and
-    `needs_linehaul`.
+    It may break the rules that the policy's env does not know: a fleet limit, and fixed edges.
 
     Raises:
         UnsupportedInstanceError: If the policy's env cannot express the instance, or it is too large.
     """
     decoder = Decoder(policy, instance.problem, seed)
-    if (
-        isinstance(instance, RoutingInstance)
-        and (solution := _construct_in_parts(instance, decoder)) is not None
-    ):
-        return solution
-    require_size(instance.num_decisions)
     env = decoder.env
     if isinstance(instance, RoutingInstance):
+        # These score episodes by the file's own lengths, and split large instances.
+        if instance.is_path and env.name != instance.problem:
+            return instance.to_path(construct_tour(instance.as_tour(), decoder))
+        if not instance.has_routes and not instance.is_path:
+            return (construct_round_trip if instance.has_depot else construct_tour)(instance, decoder)
+        if splits_into_sectors(instance):
+            return construct_routes(instance, decoder)
+        require_size(instance.num_decisions)
         state = decoder.reset([instance], np.eye(2)[None])
         to_solution: Callable[[Tensor], Any] = partial(env.to_solution, state[0])
     else:
+        require_size(instance.num_decisions)
         state, to_solution = _reset(env, instance, decoder.device)
     # The greedy episode and the samples each go through the steps once.
     affordable = (WORK // instance.num_decisions - 2 * _STEP_WORK) // state["action_mask"].shape[-1]
@@ -52,18 +54,6 @@ def construct(instance: Instance, policy: Any, seed: int) -> Solution:
     count = 1 if env.is_stochastic else int(np.clip(affordable, 1, MAX_EPISODES))
     actions = decoder.episodes(state, count)[:, 0]
     return to_solution(actions[env.get_reward(state.expand(count), actions).argmax()])
-
-
-def _construct_in_parts(instance: RoutingInstance, decoder: Decoder) -> Solution:
-    """Score episodes by the file's own lengths, and split a large instance; None if its rules forbid it."""
-    if instance.is_path:
-        return instance.to_path(construct_tour(instance.as_tour(), decoder))
-    if not instance.has_routes:
-        return (construct_round_trip if instance.has_depot else construct_tour)(instance, decoder)
-    is_plain = (
-        instance.fleet is None and instance.pairs is None and not (instance.open_routes or instance.min_max)
-    )
-    return construct_routes(instance, decoder) if is_plain and instance.visits_all else None
 
 
 def play_env_rule(instance: Instance, seed: int) -> tuple[str, Solution]:

@@ -18,8 +18,38 @@ _MIN_ROUTES = 4
 _MAX_PART = 1000
 
 
+def splits_into_sectors(instance: RoutingInstance) -> bool:
+    """Whether equal vehicles serve single customers on round trips, at the cost of their length."""
+    if instance.open_routes or instance.min_max:
+        return False
+    return instance.has_routes and instance.visits_all and instance.fleet is None and instance.pairs is None
+
+
 def construct_routes(instance: RoutingInstance, decoder: Decoder) -> Routes:
     """Routes that keep every rule but the fleet limit, which they pass by as little as was found."""
+    routes = _solve_by_sectors(instance, decoder)
+    return _lead_with_deliveries(instance, routes) if instance.needs_linehaul else routes
+
+
+def _lead_with_deliveries(instance: RoutingInstance, routes: Routes) -> Routes:
+    """No env knows `needs_linehaul`: a route of pickups takes the nearest delivery that can be spared."""
+    if instance.demands is None or instance.pickups is None:
+        return routes
+    for route in routes:
+        if instance.demands[route[0]] or not instance.pickups[route[0]]:
+            continue
+        donors = [other for other in routes if np.count_nonzero(instance.demands[other]) > 1]
+        if donor_of := {node: other for other in donors for node in other if instance.demands[node]}:
+            nodes = list(donor_of)
+            node = nodes[
+                (instance.distances(instance.depot, nodes) + instance.distances(nodes, route[0])).argmin()
+            ]
+            donor_of[node].remove(node)
+            route.insert(0, node)
+    return routes
+
+
+def _solve_by_sectors(instance: RoutingInstance, decoder: Decoder) -> Routes:
     customers = np.delete(np.arange(instance.size), instance.depot)
     if not len(customers):
         to_batch(decoder.env, [instance])  # There is no choice, but a policy must still suit.
