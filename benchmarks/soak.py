@@ -81,6 +81,16 @@ GRAPHS = [
 ]
 WEIGHTS = distributions("weight", 0.5)
 
+WINDOWS = [
+    PLACES,
+    DEPOTS,
+    *LOADS,
+    one_of("scale", False, True),
+    one_of("max_time", 480, 213, [230, 3400]),
+    one_of("service_share", 0, [0, 0.5]),
+    one_of("window_share", None, [0.001, 1]),
+    one_of("unconstrained_share", 0, [0, 1]),
+]
 CHOICES: dict[str, list[Choice]] = {
     "tsp": PLANE,
     "shpp": PLANE,
@@ -124,20 +134,32 @@ CHOICES: dict[str, list[Choice]] = {
     "cvrp": [*PLANE, DEPOTS, *LOADS],
     "sdvrp": [*PLANE, DEPOTS, *LOADS, [{}, {}, {"capacity": 7}]],
     "cvrpmvc": [*PLANE, DEPOTS, *LOADS, one_of("exact", False, False, False, True)],
-    "cvrptw": [
-        PLACES,
+    "cvrptw": WINDOWS,
+    "pcvrptw": [*WINDOWS, one_of("penalty_scale", 0, [0, 9]), one_of("num_vehicles", None, [1, 3])],
+    "pdptw": [
+        *WINDOWS,
+        one_of("max_on_board", 1, 3, 8),
+        one_of("pair_spread", 0, [0, 1]),
+        one_of("vehicle_cost", None, 0, 2),
+    ],
+    "hfvrp": [
+        *PLANE,
         DEPOTS,
-        *LOADS,
-        one_of("scale", False, True),
-        one_of("max_time", 480, 213, [230, 3400]),
-        one_of("service_share", 0, [0, 0.5]),
-        one_of("window_share", None, [0.001, 1]),
-        one_of("unconstrained_share", 0, [0, 1]),
+        one_of("num_types", 1, 3, 9),
+        one_of("capacity", 9, [1, 12], [20, 40]),
+        [
+            {},
+            {"spare_capacity": [0, 0.5]},
+            {"cost_type": "minmax"},
+            {"cost_type": "minmax", "reload": False, "spare_capacity": [0, 2]},
+        ],
     ],
     "mtvrp": [
         PLACES,
         [*one_of("variant_preset", None, *PRESETS), {"use_combinations": False}, {"subsample": False}],
         one_of("scale_demand", False, True),
+        one_of("num_depots", None, None, [1, 6]),
+        one_of("max_distance_limit", None, 0.1, 2.8),
         one_of("capacity", None, 9, 27.5, 10**7),
         one_of("backhaul_ratio", 0.2, 0.5, 1),
         [{}, {"speed": 3}, {"speed": 0.3, "max_time": 10}, {"max_time": 3.21, "distance_limit": 2.83}],

@@ -16,8 +16,11 @@ from rl4co_like.models.policies.weights import save_policy
 TINY = {"embed_dim": 16, "num_heads": 2, "num_encoder_layers": 1, "feedforward_hidden": 16}
 COORDINATES = ("locs", "depot")
 # The entry that is loaded into a vehicle or a bin. Elsewhere a large one is split or left out.
-LOADS = dict.fromkeys(("cvrp", "cvrpmvc", "cvrptw"), "demand") | {"mtvrp": "demand_linehaul"}
+LOADS = dict.fromkeys(("cvrp", "cvrpmvc", "cvrptw", "hfvrp", "pcvrptw", "pdptw"), "demand") | {
+    "mtvrp": "demand_linehaul"
+}
 LOADS |= {"bin_packing": "weights"}
+PAID_WITHOUT_TRAVEL = ("op", "pctsp", "spctsp", "pcvrptw", "hfvrp")
 
 
 def arrays_of(env, count=2):
@@ -93,7 +96,7 @@ def demand_above_capacity(env, arrays):
 
 
 def unreachable_window(env, arrays):
-    if "time_windows" in arrays:
+    if "time_windows" in arrays and "penalty" not in arrays:  # An optional customer may be out of reach.
         yield with_last(arrays, "time_windows", [0, 1e-4]), "(window|reach).* in instance 1"
 
 
@@ -196,7 +199,7 @@ def test_all_points_equal(env, costs):
     changed |= {key: np.zeros_like(arrays[key]) for key in lengths}
     if changed:
         found = costs(arrays | changed)
-        assert found == [0, 0] or env.name in ("op", "pctsp", "spctsp")  # Those count prizes or penalties.
+        assert found == [0, 0] or env.name in PAID_WITHOUT_TRAVEL
 
 
 def test_each_key_is_needed_by_name_or_not_at_all(env):

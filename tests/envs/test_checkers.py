@@ -23,6 +23,7 @@ READERS = {
         "complete",
         "count_depots",
         "_with_depots",
+        "_route_limits",
         "demands_of",
         "_budget",
         "_required",

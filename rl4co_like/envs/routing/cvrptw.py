@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor
@@ -11,11 +12,11 @@ from torch.nn.functional import pad
 
 from rl4co_like.envs.common.base import class_or_env_method
 from rl4co_like.envs.common.features import State
-from rl4co_like.envs.common.solving import from_numpy, require_problem, to_numpy
+from rl4co_like.envs.common.solving import from_numpy, to_numpy
 from rl4co_like.envs.common.tensors import FLOAT32_ROUNDING, rows_of
 from rl4co_like.envs.common.validation import refuse_where, require_amount_range, require_non_negative
-from rl4co_like.envs.routing.common import loads, windows
-from rl4co_like.envs.routing.common.base import nodes_of
+from rl4co_like.envs.routing.common import loads, numbering, windows
+from rl4co_like.envs.routing.common.base import nodes_of, require_points
 from rl4co_like.envs.routing.common.checks import allowed_lateness, require_in_time
 from rl4co_like.envs.routing.common.depots import DepotTourFeatures, depot_last, unvisited, with_way_home
 from rl4co_like.envs.routing.common.windows import as_times
@@ -24,7 +25,7 @@ from rl4co_like.envs.routing.cvrp.generator import CVRPGenerator
 from rl4co_like.envs.routing.geometry import distances_from
 from rl4co_like.errors import InputError, require_flag
 from rl4co_like.kernels.masks import at_most
-from rl4co_like.problems import Instance
+from rl4co_like.problems import Instance, RoutingInstance, Solution
 
 NumberOrRange = float | Sequence[float]
 
@@ -92,20 +93,18 @@ class CVRPTWGenerator(CVRPGenerator):
             )
 
     def _draw(self, batch_size: list[int], size: int) -> dict[str, Tensor]:
-        instances = super()._draw(batch_size, size)
+        instances = self._draw_customers(batch_size, size)
         locs = nodes_of(instances).double()
-        travel = (locs[..., 1:, :] - locs[..., :1, :]).norm(dim=-1)
-        column = travel[..., :1]
+        column = locs.new_empty(*batch_size, 1)
         horizon = _log_uniform(column, *self._horizons)
         horizon = horizon if self._horizons[0] == self._horizons[1] else horizon.round()
         service = (horizon * torch.empty_like(column).uniform_(*self._services)).floor()
-        horizon = horizon.maximum((2 * travel.amax(-1, keepdim=True) + service).ceil())
 
-        opens, closes = self._draw_windows(travel, horizon - service - travel, horizon)
-        is_free = torch.rand_like(travel) < torch.empty_like(column).uniform_(*self._unconstrained)
+        horizon, opens, closes = self._draw_day(locs, horizon, service)
+        is_free = torch.rand_like(opens) < torch.empty_like(column).uniform_(*self._unconstrained)
         opens = pad(opens.masked_fill(is_free, 0), (1, 0))
         closes = torch.cat([horizon, closes.minimum(horizon).where(~is_free, horizon)], -1)
-        durations = pad(service.expand_as(travel), (1, 0))
+        durations = pad(service.expand_as(is_free), (1, 0))
 
         unit = horizon if self.scale else torch.ones_like(horizon)
         scaled = {
@@ -115,6 +114,15 @@ class CVRPTWGenerator(CVRPGenerator):
             "time_windows": torch.stack([opens / unit, closes / unit], -1),
         }
         return instances | {key: value.float() for key, value in scaled.items()}
+
+    def _draw_customers(self, batch_size: list[int], size: int) -> dict[str, Tensor]:
+        return super()._draw(batch_size, size)
+
+    def _draw_day(self, locs: Tensor, horizon: Tensor, service: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The `horizon` `[*B, 1]`, raised if it is too short, and the two ends `[*B, N]` of the windows."""
+        travel = (locs[..., 1:, :] - locs[..., :1, :]).norm(dim=-1)
+        horizon = horizon.maximum((2 * travel.amax(-1, keepdim=True) + service).ceil())
+        return horizon, *self._draw_windows(travel, horizon - service - travel, horizon)
 
     def _draw_windows(self, first: Tensor, last: Tensor, horizon: Tensor) -> tuple[Tensor, Tensor]:
         """Whole windows that each overlap the times from `first` to `last`, `[*B, N]`."""
@@ -140,7 +148,7 @@ class CVRPTWFeatures(DepotTourFeatures):
     node_size = 7
     scalar_size = 2
     has_lengths = True
-    length_keys = ("durations", "time_windows", "travel_times", *windows.TIME_KEYS)
+    length_keys: tuple[str, ...] = ("durations", "time_windows", "travel_times", *windows.TIME_KEYS)
 
     def describe(self, state: State) -> list[Tensor]:
         times = windows.describe_windows(state, state["durations"], state["distances"])
@@ -172,10 +180,17 @@ class CVRPTWEnv(CapacitatedEnv):
     generator_class = CVRPTWGenerator
     features = CVRPTWFeatures()
     greedy_rule = "time-oriented nearest neighbour"
-    state_only_keys = (*CapacitatedEnv.state_only_keys, *windows.TIME_KEYS)
+    state_only_keys: ClassVar[tuple[str, ...]] = (*CapacitatedEnv.state_only_keys, *windows.TIME_KEYS)
 
     @class_or_env_method
     def check_instances(self, td: TensorDict) -> dict[str, Tensor]:  # type: ignore[override]
+        entries = self._check_entries(td)
+        state = entries | start_day(entries)
+        windows.refuse_unreachable(state, state["distances"])
+        return entries
+
+    @class_or_env_method
+    def _check_entries(self, td: TensorDict) -> dict[str, Tensor]:
         entries, batch = super().check_instances(td), td.batch_size
         count = entries["demand"].shape[-1] + 1
         entries["durations"] = as_times(require_non_negative(td, "durations", batch, (count,)))
@@ -186,8 +201,6 @@ class CVRPTWEnv(CapacitatedEnv):
                 times.diagonal(0, -2, -1) != 0, len(batch), "the diagonal of 'travel_times' is not 0"
             )
             entries["travel_times"] = times.contiguous()
-        state = entries | _start_clock(entries)
-        windows.refuse_unreachable(state, state["distances"])
         return entries
 
     def extract_from_solomon(self, instance: Mapping[str, Any], batch_size: int = 1) -> TensorDict:
@@ -209,7 +222,7 @@ class CVRPTWEnv(CapacitatedEnv):
         return super()._to_file(td) if loads.are_whole(td["demand"]).all() else {}
 
     def _start(self, instances: State) -> dict[str, Tensor]:
-        return super()._start(instances) | _start_clock(instances)
+        return super()._start(instances) | start_day(instances)
 
     def _drive(self, state: State, node: Tensor, on_route: Tensor) -> dict[str, Tensor]:
         travel = state["distances"].gather(-1, node)
@@ -239,21 +252,38 @@ class CVRPTWEnv(CapacitatedEnv):
 
     def to_instance(self, state: TensorDict) -> Instance:
         # As a "cvrptw" it would be refused if a window is met only within the mask's tolerance.
-        rules = windows.solver_times(state, "durations")
-        if "travel_times" in state:
-            rules |= {"metric": "explicit", "weights": to_numpy(state["travel_times"])}
-        return self._routing_instance(state, "vrp", **rules)
+        return self._timed_instance(state, "vrp")
 
     def from_instance(self, instance: Instance) -> TensorDict:
-        entries, routing = self._from_routing(instance, "cvrptw"), require_problem(instance, "cvrptw")
-        times = from_numpy(
+        return self._from_timed(require_points(instance, "cvrptw")[0])
+
+    def to_solution(self, state: TensorDict, actions: Tensor) -> Solution:
+        return numbering.to_file_nodes(super().to_solution(state, actions), state)
+
+    def to_actions(self, state: TensorDict, solution: Solution) -> Sequence[int]:
+        return super().to_actions(state, numbering.to_env_nodes(solution, state))
+
+    def _timed_instance(self, state: TensorDict, problem: str, **rules: Any) -> RoutingInstance:
+        rules |= windows.solver_times(state, "durations")
+        if "travel_times" in state:
+            rules |= {"metric": "explicit", "weights": to_numpy(state["travel_times"])}
+        return numbering.in_file_order(self._routing_instance(state, problem, **rules), state)
+
+    @classmethod
+    def _from_timed(cls, routing: RoutingInstance) -> TensorDict:
+        """The entries of an instance whose depot comes first. It need have no loads and no windows."""
+        nodes, times, service = np.arange(routing.size), routing.time_windows, routing.service_times
+        if routing.demands is None:
+            routing = routing.subset(nodes, demands=0 * nodes, capacity=1)
+        times = np.tile([0, np.inf], (routing.size, 1)) if times is None else times
+        entries = from_numpy(
             # Times become distances, and policies have learnt on days that begin at 0.
-            time_windows=(routing.time_windows - routing.time_windows[0, 0]).clip(min=0) * routing.speed,
-            durations=routing.service_times * routing.speed,
+            time_windows=(times - times[0, 0]).clip(min=0) * routing.speed,
+            durations=(0 * nodes if service is None else service) * routing.speed,
             # With the instance's own rounded lengths, the mask allows what the instance allows.
             travel_times=routing.matrix(),
         )
-        return entries.update(times)
+        return cls._from_routing(routing, routing.problem).update(entries)
 
     @classmethod
     def _check_routes(cls, td: State, actions: Tensor) -> None:
@@ -273,7 +303,8 @@ def _travel_from(td: State, node: Tensor) -> Tensor:
     return rows_of(td["travel_times"], node).squeeze(-2)
 
 
-def _start_clock(td: State) -> dict[str, Tensor]:
+def start_day(td: State) -> dict[str, Tensor]:
+    """The clock, and the travel times from and to the depot, of a vehicle that is about to leave."""
     locs = nodes_of(td)
     outward = _travel_from({**td, "locs": locs}, locs.new_zeros(*locs.shape[:-2], 1, dtype=torch.int64))
     home = td["travel_times"][..., 0] if "travel_times" in td else outward

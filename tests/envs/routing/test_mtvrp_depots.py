@@ -2,7 +2,6 @@
 
 import csv
 from dataclasses import replace
-from itertools import combinations, pairwise, permutations, product
 
 import numpy as np
 import pytest
@@ -20,16 +19,6 @@ ENV = MTVRPEnv(seed=0)
 LINE = {"locs": [[0, 0], [10, 0], [1, 0], [8, 0]], "demand_linehaul": [0.5, 0.5], "num_depots": 2}
 
 
-def every_plan(customers, depots):
-    """Every sequence of routes, each with its depot."""
-    count = len(customers)
-    for order, size in product(permutations(customers), range(count)):
-        for cuts in combinations(range(1, count), size):
-            routes = [list(order[first:last]) for first, last in pairwise([0, *cuts, count])]
-            for homes in product(range(depots), repeat=len(routes)):
-                yield list(zip(homes, routes, strict=True))
-
-
 @pytest.mark.parametrize(
     ("variant", "duration", "seed"),
     [
@@ -43,7 +32,9 @@ def every_plan(customers, depots):
         ("mdovrpmbtw", 1.2, 6),
     ],
 )
-def test_mask_and_checker_agree_with_the_verifier_on_every_plan(all_solutions, variant, duration, seed):
+def test_mask_and_checker_agree_with_the_verifier_on_every_plan(
+    all_solutions, every_plan, variant, duration, seed
+):
     depots, size = (2, 3) if "md" in variant else (1, 4)
     options = {"capacity": 11, "backhaul_ratio": 0.5, "max_time": 3.3, "max_distance_limit": 0.1}
     instances = MTVRPEnv(variant_preset=variant, num_loc=size, num_depots=depots, **options).generate(1, seed)
@@ -89,7 +80,7 @@ def test_a_customer_may_have_both_hauls_where_they_mix(one):
     hauls = {"demand_linehaul": [0.6, 0.4], "demand_backhaul": [0.7, 0.1]}
     instances = one(locs=[[0, 0], [1, 0], [2, 0]], backhaul_class=2, **hauls)
     assert ENV.get_reward(instances, torch.tensor([[2, 1]])).item() == -4
-    with pytest.raises(InvalidSolutionError, match=r"leaves node 1 with 1\.1"):
+    with pytest.raises(InvalidSolutionError, match=r"reaches 1\.1 at node 1"):
         ENV.check_solution_validity(instances, torch.tensor([[1, 2]]))
 
 

@@ -129,11 +129,11 @@ def running_sums(path: Tensor, amounts: Tensor) -> Tensor:
 
 
 def require_on_board_within(path: Tensor, on_board: Tensor, limit: Tensor) -> None:
-    """Raise if the load `on_board` after a stop of `path` is above `limit`, `[*B, 1]`."""
+    """Raise if the load `on_board` at a stop of `path` is above `limit`, which broadcasts to it."""
 
     def describe(at: tuple[int, ...]) -> str:
-        load, capacity = _format_distinct(float(on_board[at]), float(limit[at[:-1]]))
-        return f"the vehicle leaves node {int(path[at])} with {load}, above the capacity of {capacity}"
+        load, capacity = _format_distinct(float(on_board[at]), float(limit.expand_as(on_board)[at]))
+        return f"the load reaches {load} at node {int(path[at])}, above the capacity of {capacity}"
 
     reject_where(on_board > limit, describe)
 

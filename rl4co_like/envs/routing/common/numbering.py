@@ -33,7 +33,7 @@ def refuse_rules(env_name: str, rules: dict[str, Any]) -> None:
             raise UnsupportedInstanceError(f"the {env_name} env has no rule for {words}")
 
 
-def lead_with(instance: RoutingInstance, nodes: ArrayLike) -> tuple[Any, dict[str, np.ndarray]]:
+def lead_with(instance: RoutingInstance, nodes: ArrayLike) -> tuple[Any, dict[str, Any]]:
     """The instance with `nodes` before the others, and its `file_order` if that has changed."""
     everything = np.arange(instance.size)
     order = np.concatenate([np.asarray(nodes), np.delete(everything, np.asarray(nodes))])

@@ -143,8 +143,15 @@ class CapacitatedEnv(VehicleRoutingEnv):
     @classmethod
     def _check_routes(cls, td: State, actions: Tensor) -> None:
         """Each customer is served once, and no route carries more than the capacity."""
-        units, limit, _ = in_load_units(*demands_of(td))
-        require_loads_within(pad(require_visits(actions, units.shape), (1, 1)), units, limit)
+        cls._require_loads(td, pad(cls._require_visits(td, actions), (1, 1)))
+
+    @classmethod
+    def _require_visits(cls, td: State, actions: Tensor) -> Tensor:
+        return require_visits(actions, (*td["demand"].shape[:-1], td["demand"].shape[-1] + 1))
+
+    @classmethod
+    def _require_loads(cls, td: State, path: Tensor) -> None:
+        require_loads_within(path, *in_load_units(*demands_of(td))[:2])
 
     def _routing_instance(self, state: TensorDict, problem: str, **rules: Any) -> RoutingInstance:
         rules |= loads.whole_loads(state["load_limit"], demands=state["demand_units"])

@@ -1,0 +1,1 @@
+"""Vehicle routing with time windows and optional customers."""

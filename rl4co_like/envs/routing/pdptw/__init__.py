@@ -1,0 +1,1 @@
+"""Pickups and deliveries with loads and time windows."""
