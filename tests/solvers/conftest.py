@@ -10,6 +10,7 @@ RULES = {
     "exact": lambda length: length,
     "nearest": lambda length: int(length + 0.5),
     "ceiling": math.ceil,
+    "floor": math.floor,
     "truncate1": lambda length: int(length * 10 + 1e-9) / 10,
 }
 

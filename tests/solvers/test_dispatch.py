@@ -33,8 +33,8 @@ INSTANCES = [
     ("savings", RoutingInstance("cvrp", "cvrp", POINTS, "nearest", **LOADS)),
     ("savings", RoutingInstance("matrix", "cvrp", metric="explicit", weights=MATRIX, **LOADS)),
     ("savings", RoutingInstance("cvrptw", "cvrptw", POINTS, **LOADS, **TIMES)),
-    ("cheapest insertion", RoutingInstance("op", "op", POINTS, max_length=250, **SCORES)),
-    ("cheapest insertion", RoutingInstance("pc", "vrp", POINTS, penalties=OPENS / 9, min_score=70, **SCORES)),
+    ("cheapest insertion", RoutingInstance("op", "op", POINTS, max_length=300, **SCORES)),
+    ("savings", RoutingInstance("pc", "vrp", POINTS, penalties=OPENS / 9, min_score=70, **SCORES)),
     ("most work remaining", JobShopInstance("fjsp", "fjsp", RANDOM.integers(1, 99, (9, 2)), [3, 2, 4])),
     ("NEH insertion", FlowShopInstance("pfsp", RANDOM.integers(1, 99, (15, 6)))),
     ("earliest due date", TardinessInstance("smtwtp", *RANDOM.integers(1, 99, (3, 15)))),
@@ -63,7 +63,7 @@ def test_a_symmetric_atsp_keeps_the_direction_of_its_fixed_edges(ticking_clock):
 
 
 def test_an_orienteering_tour_may_begin_anywhere():
-    instance = RoutingInstance("op", "op", POINTS, max_length=250, **SCORES)
+    instance = RoutingInstance("op", "op", POINTS, max_length=300, **SCORES)
     _, tour = initial_solution(instance)
     assert search(instance, tour[3:] + tour[:3], seconds=0) == tour
 

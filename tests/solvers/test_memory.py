@@ -9,17 +9,11 @@ import pytest
 from rl4co_like.errors import InputError
 from rl4co_like.problems import RoutingInstance, verify
 from rl4co_like.solvers import checks, improve, initial_solution, search
-from rl4co_like.solvers.routes import model
 
 SIZE = 1400
 MATRIX_BYTES = 8 * SIZE**2
 RANDOM = np.random.default_rng(0)
 POINTS, DEMANDS = RANDOM.random((SIZE, 2)), np.r_[0, RANDOM.integers(1, 10, SIZE - 1)]
-
-
-@pytest.fixture(autouse=True)
-def small_budget(monkeypatch):
-    monkeypatch.setattr(model, "MEMORY_BUDGET", MATRIX_BYTES)
 
 
 def with_peak(function):
@@ -38,24 +32,24 @@ def with_peak(function):
     ],
     ids=["few long routes", "optional visits"],
 )
-def test_large_instances_are_searched_in_parts(ticking_clock, problem, rules):
+def test_large_instances_are_searched(ticking_clock, problem, rules):
     instance = RoutingInstance("large", problem, POINTS, **rules)
     _, start = initial_solution(instance)
-    solution, peak = with_peak(lambda: search(instance, start, seconds=200))
+    solution, peak = with_peak(lambda: search(instance, start, seconds=20))
     before, after = verify(instance, start), verify(instance, solution)
     assert peak < MATRIX_BYTES and after.feasible
     assert after.cost > before.cost if instance.maximise else after.cost < before.cost
 
 
-def test_a_fleet_too_small_for_the_savings_routes_is_reached_in_parts(ticking_clock):
+def test_a_fleet_too_small_for_the_savings_routes_is_reached(ticking_clock):
     instance = RoutingInstance("large", "cvrp", POINTS, demands=DEMANDS, capacity=20)
     _, start = initial_solution(instance)
     instance = replace(instance, vehicles=len(start) - 2)
-    routes, peak = with_peak(lambda: search(instance, start, seconds=300))
+    routes, peak = with_peak(lambda: search(instance, start, seconds=30))
     assert peak < MATRIX_BYTES and verify(instance, routes).feasible
 
 
-def test_a_large_descent_works_in_parts():
+def test_a_large_descent_improves():
     instance = RoutingInstance("large", "vrp", POINTS, demands=DEMANDS, capacity=100, open_routes=True)
     _, start = initial_solution(instance)
     routes, peak = with_peak(lambda: improve(instance, start))

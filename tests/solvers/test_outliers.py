@@ -79,7 +79,7 @@ def test_routes(ticking_clock, case):
     def cost(big):
         instance = RoutingInstance(case, problem, **fields(big))
         start = SINGLES if instance.has_routes else [0]
-        verdict = verify(instance, search(instance, start, seconds=400))
+        verdict = verify(instance, search(instance, start, seconds=60))
         assert verdict.feasible
         return verdict.cost - count * big
 
@@ -91,7 +91,7 @@ def test_tiny_gaps_do_not_make_outliers_of_the_other_arcs(ticking_clock):
     def cost(gap):
         points = changed(POINTS, slice(2, None, 2), POINTS[1:-1:2] + gap)
         instance = RoutingInstance("twins", "cvrp", points, **LOADS)
-        return verify(instance, search(instance, SINGLES, seconds=400)).cost
+        return verify(instance, search(instance, SINGLES, seconds=60)).cost
 
     assert cost(1e-10) == pytest.approx(cost(1e-2), rel=0.005)
 

@@ -1,4 +1,4 @@
-"""The rules that PyVRP is given, against a plain simulation of the vehicles."""
+"""The search for routes under each rule, against a plain simulation of the vehicles."""
 
 import math
 from itertools import combinations, pairwise, permutations
@@ -9,8 +9,7 @@ import pytest
 from rl4co_like.errors import InputError
 from rl4co_like.problems import RoutingInstance, verify
 from rl4co_like.solvers.pyvrp_bridge import descend_routes, search_routes
-from rl4co_like.solvers.routes import construction, decomposition, model, regions
-from rl4co_like.solvers.routes.rules import is_feasible, normalise
+from rl4co_like.solvers.routes import annealing
 
 
 def vrp(nodes, metric="euclidean", **rules):
@@ -107,16 +106,14 @@ VARIANTS = [
 ]
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", [*VARIANTS, "penalties quota windows"])
 @pytest.mark.parametrize("seed", range(3))
 def test_search_finds_the_brute_force_optimum(ticking_clock, variant, seed):
     matrix, rules = random_instance(6, seed, variant)
     problem = vrp(matrix, metric="explicit", **rules)
     solutions = list(every_solution(6, optional=not problem.visits_all))[problem.visits_all :]
     costs = [cost(matrix, routes, rules) for routes in solutions]
-    for routes, each in zip(solutions[::7], costs[::7], strict=True):
-        assert is_feasible(normalise(problem), routes) == (each < math.inf)
-    routes = search_routes(problem, seconds=400)
+    routes = search_routes(problem, seconds=100)
     assert (math.inf if routes is None else cost(matrix, routes, rules)) == pytest.approx(min(costs))
 
 
@@ -127,7 +124,7 @@ def test_each_stage_is_feasible_and_no_worse(ticking_clock, variant, size):
     problem = vrp(matrix, metric="explicit", **rules)
     start = search_routes(problem, seconds=0)
     descended = descend_routes(problem, start)
-    searched = search_routes(problem, descended, seconds=100, workers=2)
+    searched = search_routes(problem, descended, seconds=40, workers=2)
     costs = [cost(matrix, routes, rules) for routes in (start, descended, searched)]
     assert math.inf > costs[0] >= costs[1] - 1e-9 >= costs[2] - 2e-9
     assert size < 40 or costs[2] < costs[0]
@@ -135,8 +132,7 @@ def test_each_stage_is_feasible_and_no_worse(ticking_clock, variant, size):
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_parts_keep_to_the_fleet_from_a_start_that_exceeds_it(ticking_clock, monkeypatch, workers):
-    monkeypatch.setattr(decomposition, "PART_CUSTOMERS", 25)
-    monkeypatch.setattr(decomposition, "SECONDS_PER_CUSTOMER", 1)
+    monkeypatch.setattr(annealing, "PART_CUSTOMERS", 25)
     matrix, rules = random_instance(120, 0, "capacity windows")
     savings = search_routes(vrp(matrix, metric="explicit", **rules), seconds=0)
     rules["vehicles"] = len(savings) + 1
@@ -144,7 +140,7 @@ def test_parts_keep_to_the_fleet_from_a_start_that_exceeds_it(ticking_clock, mon
     singles = [[node] for node in range(1, 120)]
     assert search_routes(problem, singles, seconds=0) == savings
     split = [[node] for route in savings[:3] for node in route] + savings[3:]
-    routes = search_routes(problem, split, seconds=600, workers=workers)
+    routes = search_routes(problem, split, seconds=100, workers=workers)
     assert cost(matrix, routes, rules) < cost(matrix, savings, rules)
 
 
@@ -179,38 +175,5 @@ def test_an_open_route_need_not_get_home(ticking_clock, open_routes, expected):
 
 
 def test_what_cannot_be_searched_is_refused():
-    amounts = {"scores": [0, 1], "penalties": [0, 1], "min_score": 1, "time_windows": [[0, 9]] * 2}
-    with pytest.raises(InputError, match="min_score with time_windows"):
-        search_routes(vrp(np.zeros((2, 2)), **amounts), seconds=0)
     with pytest.raises(InputError, match="search_tour"):
         search_routes(RoutingInstance("", "tsp", np.zeros((2, 2))), seconds=0)
-
-
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_regions_keep_every_rule_where_no_whole_model_fits(ticking_clock, monkeypatch, variant):
-    matrix, rules = random_instance(60, 0, variant.replace(" fleet", ""))
-    problem = vrp(matrix, metric="explicit", **rules)
-    monkeypatch.setattr(model, "MEMORY_BUDGET", 0)
-    monkeypatch.setattr(regions, "REGION_CUSTOMERS", 20)
-    start = search_routes(problem, seconds=0)
-    for routes in (descend_routes(problem, start), search_routes(problem, start, seconds=100)):
-        assert cost(matrix, routes, rules) < cost(matrix, start, rules) < math.inf
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_kept_detours_give_the_route_of_recomputed_ones(monkeypatch, seed):
-    random = np.random.default_rng(seed)
-    nodes, metric = (
-        (random.integers(1, 30, (60, 60)), "explicit")
-        if seed % 2
-        else (random.integers(0, 20, (60, 2)), "euclidean")
-    )
-    rules = {"scores": random.integers(1, 9, 60), "max_length": 80, "open_routes": seed > 3}
-    problem = vrp(nodes, metric=metric, rounding="nearest", **rules)
-    [route] = construction.cheapest_insertions(normalise(problem))
-
-    def recompute(problem, walk, place, waiting, *_):
-        return construction._best_places(problem, walk, waiting)
-
-    monkeypatch.setattr(construction, "_after_insertion", recompute)
-    assert len(route) > 10 and construction.cheapest_insertions(normalise(problem)) == [route]

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from rl4co_like.errors import InputError
 from rl4co_like.problems import RoutingInstance, Solution, verify
 
 
@@ -29,35 +28,39 @@ def _cities(instance: RoutingInstance) -> Any:
 
 
 def initial_solution(instance: RoutingInstance) -> tuple[str, Solution]:
+    if instance.problem == "shpp":
+        name, tour = initial_solution(instance.as_tour())
+        return name, instance.to_path(tour)
     if not instance.has_depot:
         cities = _cities(instance)
         return "patched assignment" if cities.directed else "greedy edges", cities.start(None).tolist()
-    from rl4co_like.solvers.routes import construction, rules
+    from rl4co_like.solvers.routes.construction import first_routes
 
-    name = "savings" if instance.visits_all else "cheapest insertion"
-    routes = construction.first_routes(rules.normalise(instance))
-    return name, _from_routes(instance, rules.restore(instance, routes))
+    name = "cheapest insertion" if instance.maximise else "savings"
+    return name, _from_routes(instance, first_routes(instance))
 
 
 def search(instance: RoutingInstance, start: Solution = None, **options: Any) -> Solution:
+    if instance.problem == "shpp":
+        return instance.to_path(search(instance.as_tour(), start, **options))
     if not instance.has_depot:
         return _cities(instance).search(start, **options).tolist()
-    from rl4co_like.solvers.pyvrp_bridge import search_routes
+    from rl4co_like.solvers.routes.annealing import anneal_routes
 
-    return _from_routes(instance, search_routes(instance, _to_routes(instance, start), **options))
+    return _from_routes(instance, anneal_routes(instance, _to_routes(instance, start), **options))
 
 
 def improve(instance: RoutingInstance, solution: Solution, *, max_iterations: int | None = None) -> Solution:
     if not verify(instance, solution).feasible:
         return solution
+    if instance.problem == "shpp":
+        return instance.to_path(improve(instance.as_tour(), solution, max_iterations=max_iterations))
     if not instance.has_depot:
         return _cities(instance).improve(solution, max_iterations).tolist()
     if instance.problem == "cvrp" and instance.metric == "euclidean":
         from rl4co_like.solvers.routes.descent import descend_capacitated
 
         return descend_capacitated(instance, solution, max_iterations)
-    from rl4co_like.solvers.pyvrp_bridge import descend_routes
+    from rl4co_like.solvers.routes.construction import improve_routes
 
-    if max_iterations is not None:
-        raise InputError("max_iterations must be None for this problem: PyVRP's descent cannot be cut short")
-    return _from_routes(instance, descend_routes(instance, _to_routes(instance, solution)))
+    return _from_routes(instance, improve_routes(instance, _to_routes(instance, solution), 0, max_iterations))

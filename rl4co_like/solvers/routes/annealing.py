@@ -1,154 +1,149 @@
-"""Simulated annealing whose step is one perturbation and descent by PyVRP."""
+"""The search for routes: annealing by string removal, in rounds that share the work among threads."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
-import pyvrp
-from pyvrp.search import (
-    OPERATORS,
-    LocalSearch,
-    NeighbourhoodParams,
-    PerturbationManager,
-    PerturbationParams,
-    compute_neighbours,
-)
+from numpy.typing import ArrayLike
 
-from rl4co_like.problems import Routes
-from rl4co_like.problems.fields import Floats
+from rl4co_like.problems import Routes, RoutingInstance
+from rl4co_like.problems.fields import Integers
+from rl4co_like.solvers.checks import MEMORY_BUDGET
 from rl4co_like.solvers.deadline import Deadline
-from rl4co_like.solvers.routes import rules
-from rl4co_like.solvers.routes.model import MAX_COARSE_LOAD, Model
-from rl4co_like.solvers.routes.rules import MAX_SUM, Normalised
+from rl4co_like.solvers.interrupts import until_interrupted
+from rl4co_like.solvers.parallel import run_workers, worker_generators
+from rl4co_like.solvers.routes.construction import first_trips, mend
+from rl4co_like.solvers.routes.cooling import Cooling, Operator, string_removal
+from rl4co_like.solvers.routes.model import Model
+from rl4co_like.solvers.routes.state import Search
+from rl4co_like.solvers.routes.trips import Trip, better_routes, to_trips
 
-# Chosen on generated instances, in runs of a few seconds. Temperatures are in lengths per customer.
-NUM_NEIGHBOURS = 16
-NUM_NEIGHBOURS_WITH_WINDOWS = 40
-MAX_PERTURBATIONS = 25
-FIRST_TEMPERATURE, LAST_TEMPERATURE = 0.08, 0.01
-HEAT = 4.0  # time windows and optional visits make local optima deeper
-PENALTY_PERIOD = 50
-FEASIBLE_SHARE = 0.5
-SPARE_VEHICLES = 3  # idle vehicles slow each step
+PART_CUSTOMERS, PART_ROUTES = 150, 8  # the least for each worker
+MAX_ROUNDS = 30
+ROUND_SECONDS_PER_CUSTOMER = 3e-5  # which is some twenty times what sharing them out takes
+MEETINGS = (0.5, 0.65, 0.8, 0.9, 1.0)  # when workers with whole solutions all go on from the best one
+BYTES_PER_NODE = 1200
 
 
-class Annealing:
-    """A search from `routes`, which may break rules. What it has found outlives an interrupt.
+def anneal_routes(
+    instance: RoutingInstance,
+    routes: Iterable[ArrayLike] | None = None,
+    *,
+    seconds: float,
+    seed: int = 0,
+    workers: int = 1,
+    operator: Operator = string_removal,
+) -> Routes | None:
+    """See `search_routes`. `operator` gives the steps of each worker."""
+    deadline, randoms, model = Deadline(seconds), worker_generators(seed, workers), Model(instance)
+    start = None if routes is None else to_trips(instance, routes)
+    workers = max(min(workers, MEMORY_BUDGET // (BYTES_PER_NODE * model.instance.size)), 1)
+    coolings = [Cooling(Search(model, random), operator) for random in randoms[:workers]]
+    with deadline.paused():
+        coolings[0].search.load([])
+        coolings[0].advance(0, 0.0)
+    rounds = _Rounds(coolings, Search(model, randoms[0]))
+    if start is not None:
+        rounds.offer(start)
+    if start is None or rounds.best is None or deadline.seconds:
+        rounds.offer(first_trips(rounds.judge))
+    with until_interrupted():
+        if model.customers.size:
+            rounds.run(deadline)
+    rounds.collect()
+    rounds.judge.load(rounds.current)
+    if not rounds.judge.state["has_best"]:
+        mend(rounds.judge)
+        rounds.offer(rounds.judge.current())
+    return better_routes(instance, start, rounds.best)
 
-    `penalty_weights` are what breaking each rule costs, as multiples of the model's first guess.
-    """
 
-    def __init__(
-        self,
-        instance: Normalised,
-        routes: Routes,
-        penalty_weights: Floats | None = None,
-        modest_prizes: bool = False,
-    ) -> None:
-        self.instance, self.start, self.penalty_weights, self.modest_prizes = (
-            instance,
-            routes,
-            penalty_weights,
-            modest_prizes,
-        )
-        self._best: pyvrp.Solution | None = None
-        self._latest: pyvrp.Solution | None = None
+class _Rounds:
+    """The routes between rounds. `judge` ranks them, under hard rules only."""
 
-    def best(self) -> Routes | None:
-        """The best feasible routes that were met."""
-        return None if self._best is None else self._model.routes(self._best)
+    def __init__(self, coolings: list[Cooling], judge: Search) -> None:
+        self.coolings, self.judge = coolings, judge
+        self.best: list[Trip] | None = None
+        self.current: list[Trip] = []
+        self._best_rank: tuple[float, ...] = (np.inf,)
+        self._running: list[Search] = []
+        self._in_parts = False
 
-    def latest(self) -> Routes | None:
-        """The last feasible routes that were accepted."""
-        return None if self._latest is None else self._model.routes(self._latest)
+    def offer(self, trips: Sequence[Trip]) -> None:
+        """Keep these routes if they are the best so far, or nearest to being feasible."""
+        self.judge.load(trips)
+        if (rank := self.judge.rank()) < self._best_rank:
+            self._best_rank, self.best, self.current = rank, self.judge.best(), self.judge.current()
 
-    def descend(self, random: np.random.Generator) -> pyvrp.Solution:
-        """Set up, and go to a local optimum under the highest penalty weights."""
-        instance = self.instance
-        wanted = len(self.start) + len(self.start) // 10 + SPARE_VEHICLES
-        if not instance.visits_all or not rules.is_feasible(
-            instance, self.start
-        ):  # then the start is no guide
-            wanted = instance.size
-        num_vehicles = min(wanted, instance.vehicles or wanted, instance.size - 1)
-        is_huge = sum(instance.demands.tolist()) + sum(instance.pickups.tolist()) >= MAX_COARSE_LOAD
-        # Exact loads come first, since they allow exact fits. But when they are huge, no penalty that fits
-        # an int64 deters a route from going a few units over, and only coarse loads give feasible routes.
-        for largest_load in (MAX_SUM, MAX_COARSE_LOAD):
-            self._model = model = Model(instance, num_vehicles, largest_load, self.modest_prizes)
-            self._search = _build_search(model, random)
-            solution = self._search(
-                model.solution(self.start), _evaluator(model.max_penalty_weights), exhaustive=True
+    def run(self, deadline: Deadline) -> None:
+        model, workers = self.judge.model, len(self.coolings)
+        while (progress := deadline.progress()) < 1:
+            is_complete = sum(len(trip.visits) for trip in self.current) == len(model.customers)
+            is_large = (
+                len(model.customers) >= PART_CUSTOMERS * workers
+                and len(self.current) >= PART_ROUTES * workers
             )
-            if not (is_huge and any(solution.excess_load())):
-                break
-        if model.is_feasible(solution):
-            self._best = self._latest = solution
-        return solution
+            is_separable = not (model.instance.min_max or model.instance.min_score or model.instance.maximise)
+            share = max(ROUND_SECONDS_PER_CUSTOMER * len(model.customers) / deadline.seconds, 1 / MAX_ROUNDS)
+            until = progress + (1 - progress) / max(round((1 - progress) / share), 1)
+            parts = [(self.current, model.sweep, model.types["spare"])] * workers
+            self._in_parts = workers > 1 and is_large and is_separable and is_complete
+            if self._in_parts:
+                parts = _share_out(model, self.current, workers, self.judge.random)
+            elif workers == 1 or not (is_large and is_separable and model.instance.visits_all):
+                until = next(each for each in MEETINGS if each > progress) if workers > 1 else 1
+            for cooling, (trips, customers, vehicles) in zip(self.coolings, parts, strict=True):
+                cooling.search.state["load_weight"] = cooling.load_weight
+                cooling.search.load(trips, customers=customers, vehicles=vehicles)
+            self._running = [cooling.search for cooling in self.coolings]
+            run_workers(partial(self._work, deadline, until), workers, deadline)
+            self.collect()
 
-    def run(
-        self,
-        random: np.random.Generator,
-        deadline: Deadline,
-        until: float = 1.0,
-        first_feasible: bool = False,
-    ) -> None:
-        """Search until the deadline's progress, which also sets the temperature, reaches `until`."""
-        current = self.descend(random)
-        model = self._model
-        first = FIRST_TEMPERATURE * (1 if self.instance.time_windows is None else HEAT)
-        if self.penalty_weights is None:
-            self.penalty_weights = np.ones_like(model.first_penalty_weights)
-        while (progress := deadline.progress()) < until and not (first_feasible and self._best):
-            penalty_weights = np.minimum(
-                self.penalty_weights * model.first_penalty_weights, model.max_penalty_weights
-            )
-            evaluator = _evaluator(penalty_weights)
-            cost = evaluator.penalised_cost(current)
-            temperature = first * (LAST_TEMPERATURE / first) ** progress * self._typical_step(current)
-            violations = []
-            for allowance in (temperature * random.exponential(size=PENALTY_PERIOD)).tolist():
-                candidate = self._search(current, evaluator)
-                violations.append(
-                    (*candidate.excess_load(), candidate.time_warp(), candidate.excess_distance())
-                )
-                is_feasible = model.is_feasible(candidate)
-                if is_feasible and (self._best is None or model.cost(candidate) < model.cost(self._best)):
-                    self._best = candidate
-                if (candidate_cost := evaluator.penalised_cost(candidate)) < cost + allowance:
-                    current, cost = candidate, candidate_cost
-                    self._latest = candidate if is_feasible else self._latest
-                if deadline.progress() >= until:
-                    return
-            feasible_shares = (np.array(violations) == 0).mean(axis=0)
-            factors = np.exp(np.where(feasible_shares == 0, 1, 0.5 * (FEASIBLE_SHARE - feasible_shares)))
-            self.penalty_weights = np.maximum(penalty_weights * factors / model.first_penalty_weights, 1e-3)
+    def _work(self, deadline: Deadline, until: float, worker: int) -> None:
+        self.coolings[worker].run(deadline, until)
 
-    def _typical_step(self, solution: pyvrp.Solution) -> float:
-        if self.instance.maximise:
-            return HEAT * self._model.mean_worth
-        length = self._model.usual_length(solution)
-        return (1 if self.instance.visits_all else HEAT) * length / self.instance.size
+    def collect(self) -> None:
+        """Take in what the workers have found."""
+        found = [search.best() for search in self._running]
+        if self._in_parts and self._running:
+            if None not in found:
+                self.offer([trip for trips in found for trip in trips or ()])
+            self.current = [trip for search in self._running for trip in search.current()]
+        elif self._running:
+            for trips in found:
+                if trips is not None:
+                    self.offer(trips)
+            self.current = min(self._running, key=Search.rank).current()
+        self._running = []
 
 
-def _evaluator(penalty_weights: Floats) -> pyvrp.CostEvaluator:
-    *loads, time, length = penalty_weights.tolist()
-    return pyvrp.CostEvaluator(loads, time, length)
-
-
-def _build_search(model: Model, random: np.random.Generator) -> LocalSearch:
-    data = places = model.data
-    if data.num_profiles > 1:  # the phantom vehicle's costs say nothing about who is near
-        places = data.replace(
-            vehicle_types=data.vehicle_types()[:1],
-            distance_matrices=data.distance_matrices()[:1],
-            duration_matrices=data.duration_matrices()[:1],
+def _share_out(
+    model: Model, trips: list[Trip], count: int, random: np.random.Generator
+) -> list[tuple[list[Trip], Integers, Integers]]:
+    """For each worker some nearby routes, their customers, and their vehicles with a share of the spare."""
+    # A random customer stands for each route, so that routes which pass each other can meet in a group.
+    delegates = np.array([trip.visits[random.integers(len(trip.visits))] for trip in trips])
+    sizes, kinds = np.array([(len(trip.visits), trip.kind) for trip in trips]).T
+    groups, pending = [], [(np.arange(len(trips)), count)]
+    while pending:  # Cut across a random direction, again and again.
+        members, shares = pending.pop()
+        if shares == 1:
+            groups.append(members)
+            continue
+        poles = random.choice(delegates[members], (2, 1), replace=False)
+        one, other = model.instance.distances(poles, delegates[members])
+        members, half = members[np.argsort(one**2 - other**2)], shares // 2
+        totals = np.cumsum(sizes[members])
+        cut = np.clip(
+            np.searchsorted(totals, totals[-1] * half / shares) + 1, half, len(members) - shares + half
         )
-    count = NUM_NEIGHBOURS if model.instance.time_windows is None else NUM_NEIGHBOURS_WITH_WINDOWS
-    search = LocalSearch(
-        data,
-        pyvrp.RandomNumberGenerator(seed=int(random.integers(2**32))),
-        compute_neighbours(places, NeighbourhoodParams(num_neighbours=count)),
-        PerturbationManager(PerturbationParams(1, MAX_PERTURBATIONS)),
-    )
-    for operator in OPERATORS:
-        if operator.supports(data):
-            search.add_operator(operator(data))
-    return search
+        pending += [(members[:cut], half), (members[cut:], shares - half)]
+    spare = model.types["spare"] - np.bincount(kinds, minlength=len(model.types))
+    parts = []
+    for turn, members in zip(random.permutation(count), groups, strict=True):
+        own = [trips[member] for member in members]
+        customers = model.sweep[np.isin(model.sweep, [node for trip in own for node in trip.visits])]
+        parts.append(
+            (own, customers, np.bincount(kinds[members], minlength=len(spare)) + (spare + turn) // count)
+        )
+    return parts

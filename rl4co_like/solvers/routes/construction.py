@@ -1,100 +1,121 @@
 """First routes for a vehicle routing problem."""
 
-import numpy as np
+from collections.abc import Iterable
 
-from rl4co_like.problems import Routes
-from rl4co_like.problems.fields import Floats, Integers
-from rl4co_like.solvers.neighbours import nearest
-from rl4co_like.solvers.routes import rules
-from rl4co_like.solvers.routes.rules import Normalised
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rl4co_like.problems import Routes, RoutingInstance
+from rl4co_like.problems.fields import Integers
+from rl4co_like.solvers.checks import check_max_iterations
+from rl4co_like.solvers.parallel import worker_generators
+from rl4co_like.solvers.routes import steps
+from rl4co_like.solvers.routes.model import Model
+from rl4co_like.solvers.routes.state import Search
+from rl4co_like.solvers.routes.trips import Trip, better_routes, to_routes, to_trips
+from rl4co_like.solvers.scales import typical
 
 SAVINGS_NEIGHBOURS = 30
+DESCENT_STEPS, MAX_DESCENT_STEPS = 3, 30  # for each customer
+MENDING_ROUNDS, MENDING_STEPS = 50, 100
 
 
-def first_routes(instance: Normalised) -> Routes:
-    """A quick start, which may need more vehicles than there are."""
+def first_routes(instance: RoutingInstance) -> Routes:
+    """Routes through all required customers. They break a rule if no feasible ones are found at once."""
+    search = Search(Model(instance), np.random.default_rng(0))
+    trips = first_trips(search)
+    if instance.fleet is not None:  # A route beyond a mixed fleet would have no cost.
+        search.load(trips)
+        mend(search)
+        trips = search.current()
+    visited = [node for trip in trips for node in trip.visits]
+    missing = np.setdiff1d(search.model.customers, visited).tolist() if instance.visits_all else []
+    if instance.fleet is None:
+        trips += [Trip(0, [node]) for node in missing]
+    elif missing:
+        kind, visits = trips.pop() if trips else (0, [])
+        trips.append(Trip(kind, visits + missing))
+    return to_routes(instance, trips)
+
+
+def improve_routes(
+    instance: RoutingInstance, routes: Iterable[ArrayLike], seed: int, max_iterations: int | None
+) -> Routes:
+    """Keep the improving steps of string removal, until some sweeps find none or enough are made."""
+    start, moves = to_trips(instance, routes, feasible=True), check_max_iterations(max_iterations)
+    search = Search(Model(instance), worker_generators(seed, 1)[0])
+    search.load(start)
+    count, idle = len(search.model.customers), 0
+    left = MAX_DESCENT_STEPS * count
+    while moves and left > 0 and idle < DESCENT_STEPS * count:
+        made = descend(search, tried := min(moves, count))
+        moves, left, idle = moves - made, left - tried, 0 if made else idle + tried
+    return better_routes(instance, start, search.best()) or to_routes(instance, start)
+
+
+def first_trips(search: Search) -> list[Trip]:
+    """A quick start. Where all visits are required, it may need more vehicles than there are."""
+    instance = search.model.instance
+    trips = [] if instance.maximise else savings_trips(search)
     if instance.visits_all:
-        return savings_routes(instance)
-    return cheapest_insertions(instance)
+        return trips
+    search.load(trips)
+    descend(search, DESCENT_STEPS * len(search.model.customers))
+    mend(search)
+    return search.best() or search.current()
 
 
-def savings_routes(instance: Normalised) -> Routes:
-    """Clarke and Wright: join routes at nearby ends, the largest saving first, wherever the rules allow."""
-    route_of = [[node] for node in range(instance.size)]
-    if instance.size <= 2:
-        return route_of[1:]
-    others = nearest(instance.distances, np.arange(instance.size), SAVINGS_NEIGHBOURS)
-    firsts, seconds = np.repeat(np.arange(instance.size), others.shape[1]), others.ravel()
-    depot = np.zeros_like(firsts)
+def descend(search: Search, count: int) -> int:
+    """Take so many steps of string removal, keep those that improve the loaded routes, and count them."""
+    state, model = search.state, search.model
+    if state["maximise"]:
+        state["prize_weight"] = 100 * state["scale"] / typical(model.sites["score"])
+        state["greed"] = 0.01
+    if state["min_max"]:
+        state["overtime_weight"], state["target_duration"] = 10, 0.97 * state["best_duration"]
+    return steps.anneal(state, count, 0.0) if model.customers.size else 0
+
+
+def mend(search: Search) -> None:
+    """Try for some thousand steps to make the loaded routes feasible."""
+    for _ in range(MENDING_ROUNDS):
+        if not search.state["has_best"]:
+            descend(search, MENDING_STEPS + int(search.state["num_missing"]))
+
+
+def savings_trips(search: Search) -> list[Trip]:
+    """Clarke and Wright: join routes at nearby ends, the largest saving first, wherever the rules allow.
+
+    The fleet may be too small for the routes, of which the fullest come first.
+    """
+    model = search.model
+    customers, kinds = model.customers, _preferred_types(model)
+    homes = model.depots["site"][kinds].astype(np.int64)
+    firsts, seconds = customers[:, None], model.neighbours[customers, :SAVINGS_NEIGHBOURS].astype(np.int64)
+    nodes = np.arange(model.instance.size)
     savings = (
-        rules.legs(instance, firsts, depot)
-        + rules.legs(instance, depot, seconds)
-        - rules.legs(instance, firsts, seconds)
+        model.legs(nodes, homes)[firsts] + model.legs(homes, nodes)[seconds] - model.legs(firsts, seconds)
     )
-    ranking = np.argsort(-savings, kind="stable")
-    ranking = ranking[((firsts > 0) & (seconds > 0) & (savings >= 0))[ranking]]
-    may_turn = instance.distances.is_symmetric() and not instance.open_routes
-    load_of = instance.demands.tolist()  # like `route_of`, up to date at the ends of routes
-    is_inner = [False] * instance.size
-
-    for first, second in zip(firsts[ranking].tolist(), seconds[ranking].tolist(), strict=True):
-        if is_inner[first] or is_inner[second] or load_of[first] + load_of[second] > instance.capacity:
-            continue
-        head, tail = route_of[first], route_of[second]
-        if head is tail or not (may_turn or (head[-1] == first and tail[0] == second)):
-            continue
-        joined = (head if head[-1] == first else head[::-1]) + (tail if tail[0] == second else tail[::-1])
-        if not rules.is_feasible_route(instance, joined):
-            continue
-        is_inner[first], is_inner[second] = len(head) > 1, len(tail) > 1
-        route_of[joined[0]] = route_of[joined[-1]] = joined
-        load_of[joined[0]] = load_of[joined[-1]] = load_of[first] + load_of[second]
-    return [route for node, route in enumerate(route_of) if node and not is_inner[node] and route[0] == node]
+    ranking = np.argsort(-savings, axis=None, kind="stable")[: np.count_nonzero(savings >= 0)]
+    joins = np.column_stack(
+        [np.broadcast_to(firsts, seconds.shape).ravel()[ranking], seconds.ravel()[ranking]]
+    )
+    singles = [
+        Trip(kind, [node]) for kind, node in zip(kinds[customers].tolist(), customers.tolist(), strict=True)
+    ]
+    vehicles, search.state["needs_linehaul"] = np.full(len(model.types), len(customers)), False
+    search.load(singles, vehicles=vehicles, joins=joins)
+    if model.state["needs_linehaul"]:  # Only now, as each backhaul began on a route of its own.
+        search.state["needs_linehaul"] = True
+        search.load(search.current(), vehicles=vehicles)
+        mend(search)
+    weights = (model.sites["demand"] + 1 if model.instance.visits_all else model.sites["penalty"]).tolist()
+    return sorted(search.current(), key=lambda trip: -sum(weights[node] for node in trip.visits))
 
 
-def cheapest_insertions(instance: Normalised) -> Routes:
-    """One route that takes on the customer with the most worth for the detour, for as long as that pays."""
-    route: list[int] = []
-    waiting, length = np.arange(1, instance.size), 0.0
-    places, detours = _best_places(instance, [0, 0], waiting)
-    while waiting.size:
-        fits = length + detours <= instance.max_length
-        gains = (0 if instance.maximise else instance.penalties[waiting]) - detours
-        if instance.maximise or (instance.min_score and instance.scores[route].sum() < instance.min_score):
-            worth = instance.scores[waiting] / np.maximum(-gains, 1e-30)
-        else:
-            worth = gains
-        choice = np.where(fits, worth, 0).argmax()
-        if not fits[choice] or worth[choice] <= 0:
-            break
-        place, detour = int(places[choice]), detours[choice]
-        longer = [*route[:place], int(waiting[choice]), *route[place:]]
-        waiting = np.delete(waiting, choice)
-        places, detours = np.delete(places, choice), np.delete(detours, choice)
-        if rules.is_feasible_route(instance, longer):
-            route, length = longer, length + detour
-            places, detours = _after_insertion(instance, [0, *route, 0], place, waiting, places, detours)
-    return [route] if route else []
-
-
-def _best_places(instance: Normalised, walk: list[int], customers: Integers) -> tuple[Integers, Floats]:
-    """For each customer, the first leg of the walk with the least detour, and that detour."""
-    stops = np.array(walk)[:, None]
-    detours = rules.legs(instance, stops[:-1], customers) + rules.legs(instance, customers, stops[1:])
-    detours -= rules.legs(instance, stops[:-1], stops[1:])
-    return detours.argmin(axis=0), detours.min(axis=0)
-
-
-def _after_insertion(
-    instance: Normalised, walk: list[int], place: int, waiting: Integers, places: Integers, detours: Floats
-) -> tuple[Integers, Floats]:
-    """`_best_places` brought up to date, now that the leg at `place` has become two."""
-    offsets, offers = _best_places(instance, walk[place : place + 3], waiting)
-    moves = (offers < detours) | ((offers == detours) & (places >= place))
-    # Only those who lost their leg, and do worse on both new ones, need look at the whole walk.
-    lost = (places == place) & ~moves
-    places = np.where(moves, place + offsets, places + (places > place))
-    detours = np.where(moves, offers, detours)
-    if lost.any():
-        places[lost], detours[lost] = _best_places(instance, walk, waiting[lost])
-    return places, detours
+def _preferred_types(model: Model) -> Integers:
+    """For each node, the type whose full vehicle brings a unit of load there for the least."""
+    types, loads = model.types, np.maximum(model.sites["demand"], model.sites["pickup"])
+    capacities = np.minimum(types["capacity"], loads.sum(dtype=np.float64) + 1)[:, None]
+    costs = types["fixed_cost"][:, None] + types["unit_cost"][:, None] * model.round_trips
+    return np.where(loads <= capacities, costs / capacities, np.inf).argmin(axis=0)

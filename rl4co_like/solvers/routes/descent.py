@@ -1,7 +1,7 @@
 """Compiled local search over capacitated routes: relocate, swap, 2-opt and 2-opt*."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from rl4co_like.problems import Routes, RoutingInstance
 from rl4co_like.problems.fields import Integers
 from rl4co_like.solvers.candidate_graph import Graph, build_graph, distance
-from rl4co_like.solvers.checks import check_max_iterations
+from rl4co_like.solvers.checks import UNLIMITED, check_max_iterations
 from rl4co_like.solvers.compiled import entry_point, inlined, inner
-from rl4co_like.solvers.routes import rules
+from rl4co_like.solvers.routes.trips import to_trips
 
 NUM_NEIGHBOURS = 24
 
@@ -36,21 +36,22 @@ def descend_capacitated(
     instance: RoutingInstance, routes: Iterable[ArrayLike], max_iterations: int | None
 ) -> Routes:
     """See `improve_routes`. The instance is a cvrp with coordinates."""
-    start, max_moves = (
-        rules.check_routes(instance, routes, feasible=True),
-        check_max_iterations(max_iterations),
-    )
-    normalised, size = rules.normalise(instance), instance.size
+    trips, max_moves = to_trips(instance, routes, feasible=True), check_max_iterations(max_iterations)
+    size = instance.size
     if size <= 2:
-        return rules.restore(instance, start)
+        return [trip.visits for trip in trips]
+    numbering = np.arange(size)  # The depot and node 0 trade numbers.
+    numbering[[0, instance.depot]] = instance.depot, 0
+    renumbered: Any = instance.subset(numbering)
+    start = [numbering[trip.visits].tolist() for trip in trips]
     # `_descend` derives all other fields from the successors.
     by_node, by_route = np.zeros((5, size + len(start)), np.int64), np.zeros((3, len(start)), np.int64)
     fleet = Fleet._make(
-        [normalised.capacity, normalised.demands.copy(), *by_node, *by_route, np.full(size, -1)]
+        [min(renumbered.capacity, UNLIMITED), renumbered.demands, *by_node, *by_route, np.full(size, -1)]
     )
     for index, route in enumerate(start):
         fleet.successor[[size + index, *route]] = [*route, 0]
-    graph = build_graph(normalised.distances, NUM_NEIGHBOURS)
+    graph = build_graph(renumbered.distances, NUM_NEIGHBOURS)
     depot_copies = np.repeat(graph.values[:1], len(start), axis=0)
     _descend(graph._replace(values=np.concatenate([graph.values, depot_copies])), fleet, max_moves)
 
@@ -59,7 +60,7 @@ def descend_capacitated(
     for route in found:
         while node := successor[route[-1]]:
             route.append(node)
-    return rules.restore(instance, found)
+    return [numbering[route].tolist() for route in found]
 
 
 @entry_point

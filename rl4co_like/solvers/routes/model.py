@@ -1,195 +1,229 @@
-"""A routing problem in PyVRP's integers, rounded so that what is feasible there is truly feasible."""
+"""An instance as the tables of the compiled search. All but a small instance's matrix are linear in n."""
 
 import math
 from typing import Any
 
 import numpy as np
-import pyvrp
-from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
 
-from rl4co_like.problems import Routes
-from rl4co_like.problems.fields import Floats, Integers
-from rl4co_like.solvers.checks import MEMORY_BUDGET
-from rl4co_like.solvers.routes import rules
-from rl4co_like.solvers.routes.rules import MAX_SUM, Normalised
-from rl4co_like.solvers.scales import shrink_outliers, typical, usual_mean
+from rl4co_like.errors import InputError
+from rl4co_like.problems import METRICS, ROUNDINGS, RoutingInstance
+from rl4co_like.problems.fields import SLACK, Floats, Integers
+from rl4co_like.solvers.checks import row_blocks
+from rl4co_like.solvers.neighbours import nearest
+from rl4co_like.solvers.routes.layout import FIRST_TYPE, HARD, NODE, ROUTE, SITE, STATE
+from rl4co_like.solvers.scales import typical, usual_mean
 
-DIGITS = 9
-MAX_COARSE_LOAD = MAX_SUM // 10 ** (DIGITS + 1)  # leaves room for the highest penalty weight
-BYTES_PER_PAIR = 100  # of nodes, in our matrices and PyVRP's together
-# What a mean score is worth to an orienteer. When it is about the cost of a visit, length still guides the
-# search. But only when it outweighs every detour is all of the budget spent.
-MODEST_PRIZE = 2.5  # in mean distances to the nearest node
-DOMINANT_PRIZE = 30.0  # in longest edges
-
-
-def count_models(size: int) -> int:
-    """How many models of so many nodes fit the memory budget."""
-    return MEMORY_BUDGET // (BYTES_PER_PAIR * size**2)
+NUM_NEIGHBOURS = 48
+WINDOW_POOL = 160  # the nearest in space, among which those near in time too are the neighbours
+WAIT_WEIGHT, LATENESS_WEIGHT = 0.2, 1.0
+MAX_CACHED_NODES = 1500  # for the metrics that are slow to compute
+UNLIMITED_LOAD = 2**61
+TOLERANCE = 1 + SLACK / 20  # Sums of floats meet an exact limit, and stay well inside the verifier's slack.
+SETTINGS = {
+    "mean_removed": 10,
+    "max_string": 10,
+    "blink_rate": 0.01,
+    "split_rate": 0.5,
+    "split_growth": 10,
+    "cross_rate": 0.2,
+    "open_rate": 0.01,
+    "max_scan": 30,
+    "insertion_neighbours": 16,
+    "num_strangers": 4,
+}
+SETTINGS_WITH_WINDOWS = {"insertion_neighbours": 24}
+RETYPE_RATE = 0.1
+# floor(length * factor + offset) * unit, for the rules that have this form
+_ROUNDING_TERMS = {
+    "exact": (0, 0, 0),
+    "nearest": (1, 0.5, 1),
+    "floor": (1, 0, 1),
+    "truncate1": (10, 1e-9, 0.1),
+}
 
 
 class Model:
-    """The data for `num_vehicles` routes, and the scale of the penalty weights for breaking each rule.
+    """What the searches of one instance share: an empty state, and the tables that no step changes."""
 
-    Distances, times and prizes are each scaled by a power of ten, which keeps `DIGITS` digits exact.
-    Outliers, such as 1e12 for a forbidden arc, are shrunk first and do not set the scale.
-    Loads stay as they are unless they add up to more than `largest_load`.
-    """
+    def __init__(self, instance: RoutingInstance) -> None:
+        if not instance.has_depot:
+            raise InputError(f"a {instance.problem} has no routes: use search_tour")
+        self.instance = instance
+        self.customers: Integers = np.setdiff1d(np.arange(instance.size), instance.depots)
+        self.state: Any = np.zeros(1, STATE)[0]
+        self.sites = _sites(instance)
+        self.types, self.depots = _vehicles(instance, self.sites)
+        self.neighbours = _neighbours(instance, self.customers, self.sites)
+        self.sweep = _sweep(instance, self.customers)
+        self.matrix = np.empty(0)
+        self._set_distances()
+        self._set_rules()
 
-    def __init__(
-        self, instance: Normalised, num_vehicles: int, largest_load: int, modest_prizes: bool
-    ) -> None:
-        self.instance, self.num_vehicles = instance, num_vehicles
-        nodes = np.arange(instance.size)
-        legs = rules.legs(instance, nodes[:, None], nodes)
-        nearest = legs.min(axis=1, initial=np.inf, where=legs > 0)
-        # The depot's counts too, or customers who share an address would make all other arcs outliers.
-        spacing = max(typical(nearest), typical(nearest[:1], default=0))
-        penalties = np.zeros(instance.size) if instance.penalties is None else instance.penalties
-        usual, (lengths, penalties) = shrink_outliers([legs, penalties], spacing)
-        scale = _scale(max(usual, lengths.max() / 100, penalties.max() / 100))
-        distances = _up(lengths * scale)
-        self.longest = longest = max(int(distances.max(initial=0, where=lengths <= usual)), 1)
-        # PyVRP's fields by name: a value for each node, and one for the vehicles.
-        clients: dict[str, list[Any]] = {}
-        vehicle: dict[str, Any] = {}
+        homes = self.depots["site"].astype(np.int64)[:, None]
+        trips = self.legs(homes, np.arange(instance.size)) + self.legs(np.arange(instance.size), homes)
+        self.round_trips: Floats = trips
+        """`[types, n]`, the length of a route to one customer."""
+        alone = self.types["fixed_cost"][:, None] + self.types["unit_cost"][:, None] * trips
+        self.sites["alone_cost"] = alone.min(axis=0)
+        self.state["scale"] = self._scale()
+        if instance.visits_all:
+            self.sites["penalty"] = 2 * (self.sites["alone_cost"] + self.state["scale"])
+        self.order_keys = _order_keys(instance, self.sites, trips.min(axis=0))
 
-        unit = (sum(instance.demands.tolist()) + sum(instance.pickups.tolist())) // largest_load + 1
-        room = instance.capacity // unit
-        deliveries, pickups = (
-            np.minimum(-(-each // unit), room) for each in (instance.demands, instance.pickups)
-        )
-        clients["delivery"], clients["pickup"] = deliveries[:, None].tolist(), pickups[:, None].tolist()
-        vehicle["capacity"] = [room]
-        # For each rule in PyVRP's order, a typical violation and the worst possible.
-        violations = [(max(deliveries.max(), pickups.max()), sum((deliveries + pickups).tolist()))]
-
-        self.worths = _up(penalties * scale)
-        if instance.maximise and instance.scores.any():
-            gaps = np.where(distances > 0, distances, longest).min(axis=1)
-            worth = MODEST_PRIZE * gaps.mean() if modest_prizes else DOMINANT_PRIZE * longest
-            _, [scores] = shrink_outliers([instance.scores], typical(instance.scores))
-            self.worths = _up(np.minimum(scores * worth / usual_mean(scores[1:]), MAX_SUM / 4 / len(nodes)))
-        self.mean_worth = usual_mean(self.worths)
-        if not instance.visits_all and not instance.min_score:
-            clients["prize"], clients["required"] = self.worths.tolist(), [False] * instance.size
-
-        # An arc from a pickup to a delivery costs more than any solution without one.
-        largest_arc = max(longest, int(distances.max()))
-        largest_cost = max(largest_arc, int(self.worths.max()))
-        self.forbidden = 2 * instance.size * largest_cost + 1
-        if instance.linehauls_first:
-            distances[np.ix_(instance.pickups > 0, instance.demands > 0)] = self.forbidden
-            np.fill_diagonal(distances, 0)
-        if instance.max_length * scale < instance.size * longest:
-            vehicle["max_distance"] = int(_down(instance.max_length * scale))
-
-        durations: Any = np.zeros_like(distances)
-        horizon = longest_trip = 0
-        if instance.time_windows is not None:
-            durations, times = _whole_times(instance, legs, spacing)
-            longest_trip = durations.max(initial=0, where=lengths <= usual)
-            clients |= times
-            vehicle["tw_late"] = horizon = times["tw_late"][0]
-
-        matrices: Any = [distances]  # PyVRP's stubs mistype arrays
-        fleet: list[dict[str, Any]] = [vehicle | {"num_available": num_vehicles}]
-        if instance.min_score:
-            # A phantom vehicle visits whoever is left out. It pays penalties, and holds only so much prize.
-            scores = np.minimum(instance.scores, instance.min_score)
-            surplus = max(math.fsum([*scores, -instance.min_score]), 0)
-            scores = np.minimum(scores, 2 * surplus or 1)  # Neither cap changes who may be left out.
-            prize_scale = _scale(scores.sum())
-            prizes, spare = _up(scores * prize_scale), int(_down(surplus * prize_scale))
-            clients["delivery"] = np.column_stack([deliveries, prizes]).tolist()
-            clients["pickup"] = np.column_stack([pickups, 0 * pickups]).tolist()
-            fleet[0]["capacity"] = [room, int(prizes.sum())]
-            fleet.append({"capacity": [violations[0][1], spare], "profile": 1})
-            matrices.append(self.worths * (nodes[:, None] != nodes))
-            violations.append((prizes.max(), int(prizes.sum())))
-        violations += [(longest_trip, instance.size * horizon), (longest, instance.size * largest_arc)]
-
-        self.data = pyvrp.ProblemData(
-            locations=[pyvrp.Location(0, 0)] * instance.size,
-            clients=[
-                pyvrp.Client(node, **{field: values[node] for field, values in clients.items()})
-                for node in range(1, instance.size)
-            ],
-            depots=[pyvrp.Depot(0)],
-            vehicle_types=[pyvrp.VehicleType(**fields) for fields in fleet],
-            distance_matrices=matrices,
-            duration_matrices=[durations] * len(matrices),
-        )
-        # At the top, one unit too much costs more than a move can save, as far as that cannot overflow.
-        expected, worst = np.maximum(np.array(violations, dtype=np.float64).T, 1)
-        if instance.linehauls_first:
-            worst[-1] = instance.size * self.forbidden
-        self.max_penalty_weights = np.minimum(10.0 * largest_cost, MAX_SUM / worst)
-        self.first_penalty_weights = np.minimum(
-            max(longest, self.mean_worth) / expected, self.max_penalty_weights
+    def legs(self, origins: Integers, targets: Integers) -> Floats:
+        """Distances as a vehicle pays for them: the way home is free on open routes."""
+        lengths = self.instance.distances(origins, targets)
+        return (
+            np.where(np.isin(targets, self.instance.depots), 0, lengths)
+            if self.instance.open_routes
+            else lengths
         )
 
-    def solution(self, routes: Routes) -> pyvrp.Solution:
-        """The routes with the most customers that the fleet can drive. Local search inserts the rest."""
-        kept = sorted(routes, key=len, reverse=True)[: self.num_vehicles]
-        # PyVRP numbers clients from 0, apart from depots.
-        built = [pyvrp.Route(self.data, [node - 1 for node in route], 0) for route in kept]
-        if self.instance.min_score and (skipped := set(range(1, self.instance.size)).difference(*kept)):
-            built.append(pyvrp.Route(self.data, [node - 1 for node in sorted(skipped)], 1))
-        return pyvrp.Solution(self.data, built)
+    def _set_distances(self) -> None:
+        instance, state = self.instance, self.state
+        state["metric"], state["rounding"] = (
+            METRICS.index(instance.metric),
+            ROUNDINGS.index(instance.rounding),
+        )
+        state["is_symmetric"] = instance.distances.is_symmetric()
+        state["has_shortcuts"] = instance.metric == "explicit"
+        if instance.is_plane and instance.rounding in _ROUNDING_TERMS:
+            state["is_plane"] = True
+            state["round_factor"], state["round_offset"], state["round_unit"] = _ROUNDING_TERMS[
+                instance.rounding
+            ]
+        elif instance.metric == "explicit" or instance.size <= MAX_CACHED_NODES:
+            state["has_matrix"] = True
+            is_given = instance.metric == "explicit"
+            self.matrix = np.ascontiguousarray(instance.distances.values) if is_given else instance.matrix()
 
-    def routes(self, solution: pyvrp.Solution) -> Routes:
-        driven = [route for route in solution.routes() if route.vehicle_type() == 0]
-        return [[visit.idx + 1 for visit in route if visit.is_client()] for route in driven]
+    def _set_rules(self) -> None:
+        instance, types, sites = self.instance, self.types, self.sites[self.customers]
+        has_windows, has_pickups = instance.time_windows is not None, sites["pickup"].any()
+        has_durations = instance.min_max or (types["max_duration"] < np.inf).any()
+        linehauls_first = instance.linehauls_first and has_pickups and sites["demand"].any()
+        is_one_way = (sites["demand"] > 0) != (sites["pickup"] > 0)
+        # Where all deliveries come first, the load peaks at the depot, and neighbours show the order.
+        has_peaks = has_pickups and sites["demand"].any() and not (linehauls_first and is_one_way.all())
+        are_alike = all(len(set(types[key])) == 1 for key in ("pace", "max_length", "max_duration"))
+        fields = SETTINGS | (SETTINGS_WITH_WINDOWS if has_windows else {})
+        fields |= {
+            "size": instance.size,
+            "num_neighbours": self.neighbours.shape[1],
+            "first_route": FIRST_TYPE + len(types),
+            "retype_rate": RETYPE_RATE * (len(types) > 1),
+            "load_weight": HARD,
+            "prize_weight": 1,
+            "greed": 1,
+            "has_rules": has_windows or has_durations or has_pickups or (types["max_length"] < np.inf).any(),
+            "has_times": has_windows or has_durations,
+            "has_durations": has_durations,
+            "has_pickups": has_pickups,
+            "has_peaks": has_peaks,
+            "linehauls_first": linehauls_first,
+            "needs_linehaul": instance.needs_linehaul,
+            "is_reversible": self.state["is_symmetric"] and not (has_windows or linehauls_first),
+            "is_mixed": len(types) > 1 == len(instance.depots)
+            and are_alike
+            and not (has_peaks or instance.min_max),
+            "visits_all": instance.visits_all,
+            "maximise": instance.maximise,
+            "min_max": instance.min_max,
+            "score_tolerance": min(
+                SLACK / 2 * (instance.min_score or np.inf), 1e-9 * typical(sites["score"], 0)
+            ),
+        }
+        for key, value in fields.items():
+            self.state[key] = value
 
-    def is_feasible(self, solution: pyvrp.Solution) -> bool:
-        return solution.is_feasible() and solution.distance() < self.forbidden
-
-    def usual_length(self, solution: pyvrp.Solution) -> int:
-        """The length without outliers and forbidden arcs."""
-        if (length := solution.distance() % self.forbidden) <= 2 * self.instance.size * self.longest:
-            return length
-        walk = rules.giant_tour(self.routes(solution))
-        arcs = self.data.distance_matrix(0)[walk[:-1], walk[1:]]
-        return int(arcs.sum(where=arcs <= self.longest))
-
-    def cost(self, solution: pyvrp.Solution) -> tuple[int, int]:
-        """As `rules.cost`."""
-        if self.instance.maximise:
-            return solution.uncollected_prizes(), solution.distance()
-        return 0, solution.distance() + solution.uncollected_prizes()
+    def _scale(self) -> float:
+        """The cost of the way to a customer's fifth neighbour, on average."""
+        lengths = self.round_trips.min(axis=0)[self.customers]
+        if self.neighbours.shape[1]:
+            near = self.neighbours[self.customers, :5].astype(np.int64)
+            spacings = self.instance.distances(self.customers[:, None], near).max(axis=1)
+            lengths = np.minimum(spacings, lengths) + lengths / 1000
+        return usual_mean(lengths) * float(self.types["unit_cost"].mean()) or 1.0
 
 
-def _whole_times(instance: Normalised, legs: Floats, spacing: float) -> tuple[Integers, dict[str, list[int]]]:
-    """Travel times, and the fields of PyVRP's clients. Time starts when the depot opens."""
-    windows = np.maximum(instance.time_windows - instance.time_windows[0, 0], 0)
-    is_endless = np.isinf(windows)
-    times = [legs, np.where(is_endless, 0, windows), instance.service_times]
-    usual, (legs, windows, services) = shrink_outliers(times, spacing)
-    earliest, latest = np.where(is_endless, np.inf, windows).T
-    # No vehicle is still out after this, even over four outliers. Later deadlines would only cost digits.
-    driving = legs.max(axis=1, initial=0, where=legs <= usual).sum() + 4 * legs.max()
-    latest = np.minimum(latest, earliest.max() + services.sum() + driving)
-    scale = _scale(max(latest.max(), legs.max(), services.max()))
-    opens, closes = _up(earliest * scale), _down(latest * scale)
-    # A window between two whole times opens early, and the service takes that much longer.
-    too_early = np.maximum(opens - closes, 0)
-    fields = {
-        "tw_early": opens - too_early,
-        "tw_late": closes,
-        "service_duration": _up(services * scale) + too_early,
+def _sites(instance: RoutingInstance) -> Any:
+    sites = np.zeros(instance.size, SITE)
+    sites["closes"] = np.inf
+    columns = {
+        "demand": instance.demands,
+        "pickup": instance.pickups,
+        "service": instance.service_times,
+        "score": instance.scores,
+        "penalty": instance.scores if instance.maximise else instance.penalties,
     }
-    return _up(legs * scale), {name: values.tolist() for name, values in fields.items()}
+    if instance.time_windows is not None:
+        columns |= {"opens": instance.time_windows[:, 0], "closes": instance.time_windows[:, 1] * TOLERANCE}
+    if instance.metric != "explicit":
+        columns |= dict(zip("xyz", instance.distances.values.T, strict=True))
+    for key, values in columns.items():
+        if values is not None:
+            sites[key] = values
+    return sites
 
 
-def _scale(largest: float) -> float:
-    return 10.0 ** min(DIGITS - math.ceil(math.log10(largest)), 300) if largest > 0 else 1.0
+def _vehicles(instance: RoutingInstance, sites: Any) -> tuple[Any, Any]:
+    """An empty route of each vehicle type, and its depot."""
+    vehicles = instance.vehicle_types
+    routes, depots = np.zeros(len(vehicles), ROUTE), np.zeros(len(vehicles), NODE)
+    for route, vehicle, count in zip(routes, vehicles, instance.vehicle_counts, strict=True):
+        route["capacity"] = min(vehicle.capacity or UNLIMITED_LOAD, UNLIMITED_LOAD)
+        route["spare"], route["pace"] = min(count, instance.size), 1 / (vehicle.speed or instance.speed)
+        costs = (0, route["pace"]) if instance.min_max else (vehicle.fixed_cost, vehicle.unit_cost)
+        route["fixed_cost"], route["unit_cost"] = (0, 1) if instance.maximise else costs
+        for key in ("max_length", "max_duration"):
+            route[key] = math.inf if (limit := getattr(vehicle, key)) is None else limit * TOLERANCE
+    routes["kind"] = depots["route"] = FIRST_TYPE + np.arange(len(vehicles))
+    depots["next"] = depots["previous"] = instance.size + depots["route"]
+    depots["site"] = [vehicle.depot for vehicle in vehicles]
+    homes = sites[depots["site"]]
+    depots["x"], depots["y"], depots["ready"] = homes["x"], homes["y"], homes["opens"]
+    depots["latest"] = np.inf if instance.open_routes else homes["closes"]
+    depots["is_open_end"], depots["leave_by"], depots["finish"] = instance.open_routes, np.inf, -np.inf
+    return routes, depots
 
 
-def _up(values: ArrayLike) -> Integers:
-    """Round up, but not what only float error has put above a whole number."""
-    return np.ceil(np.multiply(values, 1 - 1e-14)).astype(np.int64)
+def _neighbours(instance: RoutingInstance, customers: Integers, sites: Any) -> Any:
+    """`[n, k]` customers near each customer. With windows, near in time too (Vidal et al. 2013)."""
+    count = max(min(NUM_NEIGHBOURS, len(customers) - 1), 0)
+    neighbours = np.zeros((instance.size, count), np.uint32)
+    if count and instance.time_windows is None:
+        neighbours[customers] = customers[nearest(instance.distances, customers, count)]
+    elif count:
+        pool = nearest(instance.distances, customers, WINDOW_POOL)
+        opens, closes, service = (sites[key] * instance.speed for key in ("opens", "closes", "service"))
+        for rows in row_blocks(np.arange(len(customers)), 8 * WINDOW_POOL):
+            own, others = customers[rows, None], customers[pool[rows]]
+            lengths, delays = instance.distances(own, others), []
+            for first, second in ((own, others), (others, own)):
+                busy = service[first] + lengths
+                waiting = np.maximum(opens[second] - busy - closes[first], 0)
+                lateness = np.maximum(opens[first] + busy - closes[second], 0)
+                delays.append(WAIT_WEIGHT * waiting + LATENESS_WEIGHT * lateness)
+            ranking = np.argsort(lengths + np.minimum(*delays), axis=1)[:, :count]
+            neighbours[own[:, 0]] = np.take_along_axis(others, ranking, axis=1)
+    return neighbours
 
 
-def _down(values: ArrayLike) -> Integers:
-    return np.floor(np.multiply(values, 1 + 1e-14)).astype(np.int64)
+def _sweep(instance: RoutingInstance, customers: Integers) -> Integers:
+    if instance.metric == "explicit" or not customers.size:
+        return customers
+    return customers[KDTree(instance.distances.values[customers]).indices]
+
+
+def _order_keys(instance: RoutingInstance, sites: Any, remoteness: Floats) -> Any:
+    """`[n, NUM_ORDERS]` ranks. An order that is listed more often is drawn more often."""
+    shuffled, heavy = np.zeros(instance.size), -np.maximum(sites["demand"], sites["pickup"])
+    orders = [shuffled] * 4 + [heavy] * 4 + [-remoteness] * 2 + [remoteness]
+    if instance.time_windows is None:
+        orders += [shuffled, shuffled, heavy, heavy, -remoteness]
+    else:
+        orders += [sites["closes"] - sites["opens"]] * 2 + [sites["opens"], -sites["closes"], shuffled]
+    if not instance.visits_all:
+        orders[4:7] = [-sites["penalty"]] * 3
+    return np.column_stack([np.searchsorted(np.sort(each), each) for each in orders]).astype(np.float32)
