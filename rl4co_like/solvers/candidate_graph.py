@@ -8,7 +8,7 @@ from rl4co_like.problems import METRICS, ROUNDINGS, Distances
 from rl4co_like.problems.distances import EUCLIDEAN, EXACT, EXPLICIT, measure, round_lengths
 from rl4co_like.problems.fields import Floats, Integers
 from rl4co_like.solvers.compiled import inlined, inner, shared
-from rl4co_like.solvers.neighbours import _alpha_nearest, smallest_in_rows
+from rl4co_like.solvers.neighbours import alpha_nearest, smallest_in_rows
 from rl4co_like.solvers.scales import usual_mean
 from rl4co_like.solvers.tours.quadrants import surrounding
 
@@ -32,7 +32,7 @@ class Graph(NamedTuple):
 
 def candidates(distances: Distances, count: int) -> Integers:
     """`[n, min(count, n - 1)]` other nodes for each of n >= 2, nearest first. Distances are symmetric."""
-    choose = _alpha_nearest if distances.metric == "explicit" else surrounding
+    choose = alpha_nearest if distances.metric == "explicit" else surrounding
     chosen = choose(distances.values, min(count, len(distances) - 1))
     lengths = distances(np.arange(len(distances))[:, None], chosen)
     return np.take_along_axis(chosen, np.argsort(lengths, axis=1, kind="stable"), axis=1)

@@ -3,26 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.spatial import Delaunay, KDTree
+from scipy.spatial import KDTree
 
 from rl4co_like.problems import Distances
 from rl4co_like.problems.fields import Floats, Integers
 from rl4co_like.solvers.checks import row_blocks
-from rl4co_like.solvers.scales import typical
-
-NEIGHBOURS_PER_QUADRANT = 2
-MIN_POOL = 12
-
-
-def candidates(distances: Distances, count: int) -> Integers:
-    """`[n, min(count, n - 1)]` other nodes for each of n >= 2, nearest first. Distances are symmetric."""
-    count = min(count, len(distances) - 1)
-    if distances.metric == "explicit":
-        chosen = _alpha_nearest(distances.values, count)
-    else:
-        chosen = _surrounding(distances.values, count)
-    lengths = distances(np.arange(len(distances))[:, None], chosen)
-    return np.take_along_axis(chosen, np.argsort(lengths, axis=1, kind="stable"), axis=1)
 
 
 def nearest(distances: Distances, nodes: Integers, count: int) -> Integers:
@@ -51,46 +36,7 @@ def _nearest_points(points: Floats, count: int) -> Integers:
     return np.take_along_axis(pool, others, axis=1).astype(np.int64)
 
 
-def _surrounding(points: Floats, count: int) -> Integers:
-    """The nearest in each quadrant, then the nearest of all, among near points and Delaunay neighbours.
-
-    With the nearest alone, a node in a cluster or in a row of drill holes would see nothing outside it.
-    """
-    size = len(points)
-    if count == size - 1:
-        return _nearest_points(points, count)
-    spacing = typical(KDTree(points).query(points[:: size // 32 + 1], k=[4])[0], default=np.ptp(points) or 1)
-    points = (points - np.quantile(points, 0.5, axis=0, method="lower")) / spacing
-    # A little noise parts duplicates, and shares out the points that lie exactly on a quadrant's border.
-    noise = 1e-6 * np.random.default_rng(0).random(points.shape)
-    # Far points are drawn in, since the triangulation's precision is a share of the whole extent.
-    reach = 1e3 * size**0.5
-    plane, points = reach * np.arcsinh(points / reach) + noise, points + noise
-    plane = plane[:, np.argsort(-np.ptp(plane, axis=0), kind="stable")[:2]]
-
-    pool = _nearest_points(points, min(max(count, MIN_POOL), size - 1))
-    bounds, linked = Delaunay(plane, qhull_options="QJ").vertex_neighbor_vertices
-    nodes = np.arange(size)
-    pairs = [(size * nodes[:, None] + pool).ravel(), size * np.repeat(nodes, np.diff(bounds)) + linked]
-    origins, targets = np.divmod(np.unique(np.concatenate(pairs)), size)
-    by_length = np.argsort(((points[origins] - points[targets]) ** 2).sum(axis=1))
-    origins, targets = origins[by_length], targets[by_length]
-
-    quadrants = 4 * origins + (plane[targets] > plane[origins]) @ np.array([1, 2])
-    is_spare = _rank_among_equals(quadrants) >= NEIGHBOURS_PER_QUADRANT
-    by_priority = np.argsort(2 * origins + is_spare, kind="stable")
-    return targets[by_priority][_rank_among_equals(origins[by_priority]) < count].reshape(size, count)
-
-
-def _rank_among_equals(keys: Integers) -> Integers:
-    """How many times each key has occurred before."""
-    order = np.argsort(keys, kind="stable")
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return ranks
-
-
-def _alpha_nearest(matrix: Floats, count: int) -> Integers:
+def alpha_nearest(matrix: Floats, count: int) -> Integers:
     """Each node's edges that would add least to the shortest spanning tree, if it had to hold them.
 
     This is Helsgaun's alpha-nearness without node penalties. It links clusters with no need of coordinates.

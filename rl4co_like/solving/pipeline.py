@@ -5,6 +5,8 @@ import time
 import warnings
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from rl4co_like.errors import InputError, InvalidSolutionError, require_count
 from rl4co_like.files import PathLike
 from rl4co_like.problems import (
@@ -28,7 +30,7 @@ _MAX_UNCOMPILED = 60
 
 
 def solve(
-    path: PathLike,
+    path: PathLike | ArrayLike,
     *,
     policy: Any = None,
     use_policy: bool = True,
@@ -40,6 +42,7 @@ def solve(
 
     Args:
         path: An instance file, or an npz dataset with `problem`. `FILE#name` picks one of several instances.
+            Or an array of points `[n, 2]`, or of distances `[n, n]`.
         policy: A loaded policy, a path to weights, or a shipped name. By default the shipped policy for the
             problem, or a simple rule where none ships.
         use_policy: With False, start from that rule in any case.
