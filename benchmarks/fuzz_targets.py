@@ -3,9 +3,11 @@
 import gzip
 import json
 import math
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import time
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -15,6 +17,7 @@ import mutations
 
 from rl4co_like import formats
 from rl4co_like.errors import InputError
+from rl4co_like.formats.itineraries import write_itinerary
 from rl4co_like.solving import verify
 
 EXAMPLES = Path(__file__).parents[1] / "data/examples"
@@ -61,6 +64,22 @@ _ITEMS = (
     "2\n u1\n 10.0 3 2\n4.5\n3\n5\n u2\n 9 2 1\n1\n2\n",
     "first\nn 2\nc 8\nz 16\ntime 0.00\n1,9,4,1\n2,7,3,1\n-----\n" * 2,
     "item;weight;value;quantity;capacity\na;4,5;9;2;8\nb;3;7;1;\n",
+)
+_TIMES = (
+    "name,x,y,ready,due,service_h\nInn,3,4,2330,0030,1\nHub,0,0,2200,0600,\nMill,1,1,0100,,9 min\n",
+    "id,x,y,early,late\n0,0,0,2025-03-04T08:00Z,2025-03-05 18:00+01:00\n1,3,4,,4 Mar 2025 9:30 pm UTC\n",
+    "type;x;y;window;demand_kg;capacity (t)\ndepot;0;0;;;1,5\nshop;3;4;9am-5pm;30\ndepot;9;9;8h00-18h00\n",
+    "x,y,from,to\n0,0,30/03/2025 08:00,01/04/2025 18:00\n3,4,31.03.25 9:00,\n",
+)
+_GRIDS = (
+    ";1;2;3\n1;-;4,5;inf\n2;3;-;1\n3;2;6;-\n",
+    "3\n0\n4 0\n5 6 0\n",
+    "A\tB\tC\n0\t1\t2\n\t0\t3\n\t\t0\n",
+)
+_BARE_POINTS = (
+    "4\n1 0 0\n2 3 4.5\n3 -1 2\n4 7 7\nEOF\n",
+    "Old Mill 0 0\nInn 3 4\nQuay 1 9\n",
+    "0,0\n3,4\n5,1\n",
 )
 _BEST_KNOWN = (
     "name,file,family,size,convention,best_known\ntowns60,examples/towns60.tsp,tsplib,60,tsplib-nint,6012\n"
@@ -143,6 +162,28 @@ def _encodings() -> list[Sample]:
     return [*samples, Sample(gzip.compress(text.encode(), mtime=0), ".gz", *rest, mutations.mutate_gzip)]
 
 
+def _workbooks(folder: Path) -> list[Sample]:
+    from openpyxl import Workbook
+
+    book = Workbook()
+    sheet = book.create_sheet("Stops")
+    for row in (["name", "x", "y", "due"], ["Depot", 0, 0, time(18)], ["Inn", 3, 4.5, time(9, 30)]):
+        sheet.append(row)
+    book.save(path := folder / "book.xlsx")
+    read = partial(formats.read_instances, speed=40)
+    return [Sample(path.read_bytes(), ".xlsx", read, _check_instances, mutations.mutate_xml_zip)]
+
+
+def _itineraries(folder: Path) -> list[Sample]:
+    (folder / "stops.csv").write_text(
+        "id,name,x,y,load\n1,Hub 1,0,0,\n2,Hub 2,9,9,\n3,Inn,1,1,2\n4,Inn,8,8,2\n"
+    )
+    instance: Any = formats.read_instance(folder / "stops.csv", capacity=3)
+    write_itinerary(path := folder / "routes.csv", instance.itinerary([[2], [], [3]]))
+    rest = partial(formats.read_solution, instance=instance), partial(_check_solution, instance)
+    return [Sample(path.read_bytes(), ".csv", *rest)]
+
+
 def _check_solution(instance: Any, file: formats.SolutionFile) -> None:
     verdict = verify(instance, file.solution)
     assert math.isfinite(verdict.cost) if verdict.feasible else len(verdict.violation.splitlines()) == 1
@@ -216,6 +257,29 @@ def _datasets(folder: Path) -> list[Sample]:
     return samples
 
 
+def _kool_files() -> list[Sample]:
+    from rl4co_like.envs import get_env
+
+    points = [[0.1, 0.2], [0.9, 0.3], [0.4, 0.8]]
+    files = [
+        ("tsp", b"0.1 0.2 0.9 0.3 0.4 0.8 output 1 3 2 1\n" * 2, ".txt"),
+        ("tsp", pickle.dumps([points] * 2, 0), ".pkl"),
+        ("cvrp", pickle.dumps([([0.5, 0.5], points, [4, 6, 5], 10.0)] * 2, 3), ".pkl"),
+        ("pctsp", pickle.dumps([([0.5, 0.5], points, *[[0.5, 0.4, 0.3]] * 3)], 4), ".pkl"),
+    ]
+    envs = {name: get_env(name, seed=0) for name, _, _ in files}
+    return [
+        Sample(
+            content,
+            f".{name}{suffix}",
+            envs[name].load_data,
+            partial(_check_dataset, envs[name]),
+            mutations.mutate_text if content.isascii() else mutations.mutate_bytes,
+        )
+        for name, content, suffix in files
+    ]
+
+
 def _check_policy(policy: Any) -> None:
     assert all(weight.isfinite().all() for weight in policy.parameters())
     instances = policy.env.generate(1, seed=0)
@@ -255,7 +319,10 @@ PARSERS: dict[str, Callable[[Path], list[Sample]]] = {
     "cordeau": lambda _: _instances("depots18.txt", _CORDEAU),
     "li_lim": lambda _: _instances("couriers15.txt"),
     "solomon": lambda _: _instances("appointments16.txt"),
-    "stops": lambda _: _instances("stops12.csv", *_STOPS) + _instances(_CLOCKS, speed=40),
+    "stops": lambda _: _instances("stops12.csv", *_STOPS) + _instances(_CLOCKS, *_TIMES, speed=40),
+    "grids": lambda _: _instances("roads6.csv", *_GRIDS) + _instances(*_BARE_POINTS, problem="tsp"),
+    "workbooks": _workbooks,
+    "itineraries": _itineraries,
     "shops": lambda _: _instances("workshop6x4.txt", "flexible5x4.fjs", *_SHOPS),
     "taillard": lambda _: _instances("assembly8x4.txt", _TAILLARD),
     "tardiness": lambda _: _instances("orders10.txt") + _instances("orders10.txt", jobs=5),
@@ -269,6 +336,7 @@ PARSERS: dict[str, Callable[[Path], list[Sample]]] = {
     "solutions": _solutions,
     "best_known": lambda _: _best_known(),
     "npz": _datasets,
+    "kool": lambda _: _kool_files(),
     "safetensors": lambda _: _policies("*.safetensors", mutations.mutate_safetensors),
     "checkpoint": lambda _: _policies("*.ckpt", mutations.mutate_checkpoint),
     "episodes": lambda _: _episodes(),

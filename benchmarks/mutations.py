@@ -162,6 +162,18 @@ def mutate_zip(content: bytes, random: Random) -> bytes:
     return stream.getvalue()
 
 
+def mutate_xml_zip(content: bytes, random: Random) -> bytes:
+    """A workbook, with the text of one member changed: mostly a sheet's."""
+    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(copy := io.BytesIO(), "w") as target:
+        names = source.namelist()
+        chosen = random.choices(names, [10 if "sheet" in name else 1 for name in names])[0]
+        for name in names:
+            target.writestr(
+                name, mutate_text(source.read(name), random) if name == chosen else source.read(name)
+            )
+    return copy.getvalue()
+
+
 def mutate_checkpoint(content: bytes, random: Random) -> bytes:
     """As `mutate_zip`, or change a value in the header or among the weights."""
     if random.random() < 0.6:

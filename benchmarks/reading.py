@@ -7,6 +7,7 @@ import argparse
 import gc
 import gzip
 import math
+import pickle
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -16,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from openpyxl import Workbook
 
 from rl4co_like import formats, load_policy
 from rl4co_like.envs import CVRPEnv, TSPEnv
@@ -92,6 +94,39 @@ def stops(nodes: int) -> str:
     )
 
 
+def dated_stops(nodes: int) -> str:
+    days = RANDOM.integers(10, 29, nodes)
+    table = (
+        (*point, f"2025-03-{day} {point[0] % 24}:{point[1] % 60:02}")
+        for day, point in zip(days, numbers(nodes, 2), strict=True)
+    )
+    return f"x,y,ready\n0,0,\n{rows(table, ',')}"
+
+
+def labelled_matrix(entries: int) -> str:
+    names = [f"Town {node}" for node in range(math.isqrt(entries))]
+    table = ((name, *row) for name, row in zip(names, numbers(len(names), len(names)), strict=True))
+    return rows([("", *names), *table], ",")
+
+
+def workbook(path: Path, nodes: int) -> Reader:
+    sheet = (book := Workbook(write_only=True)).create_sheet()
+    for row in [["x", "y"], *numbers(nodes, 2)]:
+        sheet.append(row)
+    book.save(path)
+    return partial(formats.read_instances, path)
+
+
+def pickled_lists(path: Path, count: int) -> Reader:
+    path.write_bytes(pickle.dumps(RANDOM.random((count, 100, 2)).tolist()))
+    return partial(TSPEnv.load_data, path)
+
+
+def tour_lines(path: Path, count: int) -> Reader:
+    path.write_text(rows((*points, "output", *range(1, 101), 1) for points in RANDOM.random((count, 200))))
+    return partial(TSPEnv.load_data, path)
+
+
 def job_shop(jobs: int) -> str:
     return f"{jobs} 20\n" + rows(np.c_[RANDOM.permutation(20), times].ravel() for times in numbers(jobs, 20))
 
@@ -161,6 +196,10 @@ CASES: list[tuple[str, int, str, Callable[[Path, int], Reader]]] = [
     ("Cordeau", 1_000, "customers", text_file(cordeau)),
     ("Li and Lim", 500, "pairs", text_file(li_lim)),
     ("CSV of stops", 5_000, "stops", text_file(stops)),
+    ("The same, with dates", 5_000, "stops", text_file(dated_stops, speed=1000)),
+    ("Workbook", 5_000, "stops", workbook),
+    ("CSV matrix", 100_000, "weights", text_file(labelled_matrix)),
+    ("Bare points", 10_000, "nodes", text_file(lambda nodes: rows(numbers(nodes, 2)), problem="tsp")),
     ("Job shop", 100, "jobs on 20 machines", text_file(job_shop)),
     ("Flexible job shop", 100, "jobs on 20 machines", text_file(flexible_shop)),
     ("Taillard's flow shops", 10, "of 500 by 20", text_file(flow_shops)),
@@ -179,6 +218,8 @@ CASES: list[tuple[str, int, str, Callable[[Path, int], Reader]]] = [
     ("Tour", 10_000, "nodes", tour),
     ("Best known values", 1_000, "rows", best_known),
     ("Dataset", 10_000, "of CVRP100", dataset),
+    ("Pickled lists", 1_000, "of TSP100", pickled_lists),
+    ("Lines with tours", 1_000, "of TSP100", tour_lines),
     ("Weights", 6, "layers", policy_file),
     ("Checkpoint", 6, "layers", checkpoint),
     ("Episodes", 1_000, "of TSP50", episodes),

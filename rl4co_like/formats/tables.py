@@ -21,11 +21,12 @@ _DELIMITERS = (",", ";", "\t", "|")
 _MAX_TITLE_LINES = 100
 _MAX_HEADER_LENGTH = 10_000
 _GRID_SAMPLE = 30
-_FILLED = re.compile(r'[\s,;|"]*+[^#]')
+_FILLED = re.compile(r'[\s,;|"]*+[^#`]')
 _SPACED_NUMBERS = re.compile(r"\d ++(?!\d{3}(?!\d))[-+]?\d| \t|\t ")
-_MINUS_SIGN = "\u2212"
+# The minus sign, and the full-width forms that East Asian keyboards type.
+_NARROW = {0x2212: "-"} | {0xFEE0 + ord(each): each for each in "0123456789+-.,:"}
 # Most cells need no respelling, and are not copied.
-_PLAIN = re.compile(r"-?\d*(?:\.(?!\d{3}$)\d+)?")
+_PLAIN = re.compile(r"-?\d*(?:\.(?!\d{3}$)\d+)?", re.ASCII)
 # 1,234 and 1.234 may each be one and a bit, or over a thousand.
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _DECIMAL = re.compile(r"[+-]?\d*([.,])\d+(?:[eE][+-]?\d+)?")
@@ -91,7 +92,7 @@ def _respell(
         )
 
     def respell(cell: Line) -> str:
-        text = cell.text.replace(_MINUS_SIGN, "-")
+        text = narrow(cell.text)
         if match := _AMBIGUOUS.fullmatch(text):
             return text.replace(match[1], "." if small or is_decimal(cell, match[1]) else "")
         if match := _GROUPED.fullmatch(text):
@@ -101,16 +102,21 @@ def _respell(
     return [cell if _PLAIN.fullmatch(cell.text) else cell.part(respell(cell)) for cell in cells]
 
 
+def narrow(text: str) -> str:
+    """With the digits and signs of numbers in ASCII."""
+    return text if text.isascii() else text.translate(_NARROW)
+
+
 def is_numeral(text: str) -> bool:
     """Whether the text is a number, with any decimal and thousands marks."""
-    text = text.replace(_MINUS_SIGN, "-")
+    text = narrow(text)
     return any(pattern.fullmatch(text) for pattern in (NUMBER, _DECIMAL, _GROUPED))
 
 
 def _decimal_marks(cells: Iterator[str]) -> set[str]:
     """The decimal marks that these numbers leave no doubt about."""
     marks = set()
-    for cell in {each.replace(_MINUS_SIGN, "-") for each in cells}:
+    for cell in {narrow(each) for each in cells}:
         if _AMBIGUOUS.fullmatch(cell):
             continue
         if match := _GROUPED.fullmatch(cell):
@@ -180,7 +186,7 @@ def _rows(
             return
         except csv.Error as error:
             raise line.error(f"{error}; check the quotation marks in this row") from error
-        is_comment = bool(cells) and cells[0].startswith("#") and not any(cells[1:])
+        is_comment = bool(cells) and cells[0].startswith(("#", "```")) and not any(cells[1:])
         is_header_again = all(column_key(cell) == key for cell, key in zip(cells, keys, strict=False))
         if not any(cells) or is_comment or is_header_again:
             continue

@@ -33,6 +33,11 @@ def test_bare_points(read, text):
     assert read(text, problem="tsp").coordinates.tolist() == POINTS
 
 
+@pytest.mark.parametrize("text", ["0 0\n3 0\n3 4", "A 0 0\nB 3 0\nC 3 4", "0 0 0\n1 0 4\n2 3 0\n3 3 4"])
+def test_a_few_points_are_no_matrix(read, text):
+    assert read(text, problem="tsp").coordinates[-1].tolist() == [3, 4]
+
+
 def test_bare_points_keep_their_numbers(read):
     assert read("2 0 0\n0 1 1\n1 5 5\n3 9 9", problem="shpp").file_numbers() == [2, 0, 1, 3]
 
@@ -88,7 +93,7 @@ def test_one_triangle_is_enough(read, text):
         (",A,B,C\nA,0,1,2\nB,1,0,3", None, "square"),
         (",A,B,C\nA,0,1,2\nB,1,0,\nC,2,3,0", None, "line 3: the distance to 'C'"),
         (",A,B,C\nA,0,1,2\nB,1,0,far\nC,2,3,0", None, "line 3: .*'far'"),
-        (",A,B,C\nA,0,1,2\nB,1,0,3\nD,2,3,0", None, "line 4: the row 'D'"),
+        (",B,A,C\nA,0,1,2\nB,1,0,3\nD,2,3,0", None, "line 4: the row 'D'"),
         ("0 14 9\n12 0 11\n10 13 0", "tsp", "atsp"),
     ],
 )

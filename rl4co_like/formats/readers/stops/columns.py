@@ -5,12 +5,14 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from difflib import get_close_matches
+from itertools import zip_longest
 
 from rl4co_like.errors import InputError, require_known
 from rl4co_like.formats.base import ReadOptions
 from rl4co_like.formats.readers.stops import units
+from rl4co_like.formats.readers.stops.depots import has_rule_types
 from rl4co_like.formats.readers.stops.units import Column
-from rl4co_like.formats.tables import Table, column_key
+from rl4co_like.formats.tables import Table, column_key, is_numeral, without_accents
 from rl4co_like.formats.text import quote
 
 # Each role's titles, as `column_key` spells them.
@@ -115,6 +117,17 @@ def find_columns(table: Table, options: ReadOptions) -> dict[str, Column]:
     return columns
 
 
+def with_units_row(table: Table) -> Table:
+    """The table with a first row of units or dashes moved into its titles."""
+    cells = table.rows[0][1] if table.rows else []
+    words = [column_key(cell.strip("()[]")) for cell in cells]
+    if any(map(is_numeral, cells)) or (any(words) and not any(map(units.is_unit, words))):
+        return table
+    pairs = zip_longest(table.columns, words)
+    titles = [f"{title} ({word})" if word and not _parse_title(title)[1] else title for title, word in pairs]
+    return replace(table, columns=titles, rows=table.rows[1:])
+
+
 def with_number_columns(columns: dict[str, Column], roles: Iterable[str]) -> dict[str, Column]:
     """The same columns, where only those with these roles have a say in the decimal mark."""
     indices = tuple(columns[role].index for role in roles if role in columns)
@@ -138,6 +151,7 @@ def _role(key: str) -> str | None:
 
 def _parse_title(title: str) -> tuple[str | None, str]:
     """The role, if it is known, and the unit: in brackets, or as the last word, as in `demand_kg`."""
+    title = without_accents(title)
     role, words = _role(column_key(title)), _WORDS.findall(title)
     if match := _BRACKETS.search(title):
         return role, column_key((match[1] or match[2] or "").removeprefix("in "))
@@ -164,8 +178,8 @@ def _parse_meaning(meaning: str) -> tuple[str, str]:
 
 
 def _suits(role: str, column: Column) -> bool:
-    """Types are words, and windows begin with a number."""
-    return _holds_quantities(column) == (role == "window")
+    """Whether a column with a vague title has the content for its role."""
+    return _holds_quantities(column) if role == "window" else has_rule_types(column)
 
 
 def _holds_quantities(column: Column) -> bool:

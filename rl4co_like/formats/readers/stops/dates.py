@@ -16,8 +16,8 @@ _DATE = re.compile(
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _HAS_TIME = re.compile(r"(?i)\d:\d|\dT\d|\dh|\d\s*[ap]\.?m")
 _MAX_LENGTH = 60
-# For what a cell leaves out. It is a leap year.
-_DEFAULT = datetime(2000, 1, 1)
+# For what a cell leaves out. A date without a year is refused by this one.
+_DEFAULT = datetime(1600, 1, 1)
 
 
 def is_date(text: str) -> bool:
@@ -45,7 +45,7 @@ def read_dates(
     opens, closes = (
         np.array([minutes.get(cell.text, np.nan) for cell in each]) for each in (earliest, latest)
     )
-    if not any(map(_HAS_TIME.search, cells)):
+    if not any(_HAS_TIME.search(text) or moment.hour or moment.minute for text, moment in moments.items()):
         closes += 24 * 60  # The last day counts whole.
     return opens, closes, epoch if is_known else None
 
@@ -77,6 +77,7 @@ def _parse(cell: Line, day_first: bool) -> datetime:
     text = _YEAR_LAST.sub(r"\4-\3-\1" if day_first else r"\4-\1-\3", cell.text)
     text = re.sub(r"(?<![\d:./-])(?=\d\d-\d\d?-\d\d?(?!\d))", "20", text)
 
+    text = re.sub(r"(?<=\s)(\d\d?)\.(\d\d)(?![\d.])", r"\1:\2", text)
     with suppress(ValueError, ArithmeticError):
         moment = (
             parser.parse(text, default=_DEFAULT, tzinfos=_zone_offset) if len(text) <= _MAX_LENGTH else None

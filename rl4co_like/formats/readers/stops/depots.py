@@ -45,16 +45,13 @@ def named_depots(names: Sequence[list[Line]], options: ReadOptions) -> tuple[lis
     rows, places = [], []
     for text in options.depots:
         wanted = _plain(text)
-        found = next(
-            filter(
-                None,
-                ([row for row, cell in enumerate(cells) if _plain(cell.text) == wanted] for cells in names),
-            ),
-            [],
-        )
+        matches = ([row for row, cell in enumerate(cells) if _plain(cell.text) == wanted] for cells in names)
+        found = next(filter(None, matches), [])
         if len(found) > 1:
             raise names[0][found[1]].error(f"--depot {quote(text)} names this stop and an earlier one")
-        parts = [part.strip() for part in text.strip("()[] ").split(",")]
+        parts = [
+            part.strip().replace(",", ".") for part in text.strip("()[] ").split(";" if ";" in text else ",")
+        ]
         if found:
             rows += found
         elif len(parts) == 2 and all(map(NUMBER.fullmatch, parts)):
@@ -64,15 +61,24 @@ def named_depots(names: Sequence[list[Line]], options: ReadOptions) -> tuple[lis
     return sorted(set(rows)), places
 
 
+def has_rule_types(column: Column) -> bool:
+    """Whether a column of types marks a depot or a special stop, and does not only describe customers."""
+    texts = {cell.text for cell in column.cells()}
+    keys = set(map(column_key, texts))
+    return keys == {"c", "d"} or not keys.isdisjoint(_OTHER_RULES) or any(map(_is_depot_name, texts))
+
+
 def marked_depots(columns: dict[str, Column], *, is_path: bool) -> list[int]:
     """The rows that a column of types or of flags marks. A type that changes the rules is refused."""
     rows = set()
     for role in columns.keys() & {"type", "depot"}:
         column = columns[role]
+        # Beside a depot, a warehouse is a kind of customer.
+        has_depot = any(column_key(cell.text) == "depot" for cell in column.cells())
         for row, cell in enumerate(column.cells()):
             key = column_key(cell.text)
             if role == "type":
-                is_depot = key == "d" or _is_depot_name(cell.text)
+                is_depot = key == "depot" if has_depot else (key == "d" or _is_depot_name(cell.text))
                 is_known = key not in _OTHER_RULES or (is_path and key == "end")
             else:
                 is_depot = bool(_YES.fullmatch(key))

@@ -4,15 +4,16 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
+from rl4co_like.errors import InputError
 from rl4co_like.formats.base import Reader, ReadOptions
 from rl4co_like.formats.readers.routing import build_instance
 from rl4co_like.formats.readers.stops.depots import named_depots
 from rl4co_like.formats.tables import Grid, is_numeral, split_grid
 from rl4co_like.formats.text import Line, quote
-from rl4co_like.limits import MAX_TABLE_CELLS
 from rl4co_like.problems import Instance, StopsInstance
 from rl4co_like.problems.fields import Floats
 
@@ -43,11 +44,15 @@ class MatrixReader(Reader):
         top, body = _split_header(head)
         if top and len(set(top) & {cells[0] for _, cells in body if not is_numeral(cells[0])}) > 1:
             return True
-        # Most other files are told apart by their first rows.
-        width = max((len(cells) for _, cells in body), default=0)
-        if width < min(len(body), 3) or (len(head.rows) < _HEAD and width > len(body) + 1):
+        # Most other files are far from square, and need not be split whole.
+        widths = [len(cells) for _, cells in body]
+        is_triangle = len(set(widths)) == len(widths)
+        if not body or (not is_triangle and text.count("\n") > 8 * (max(widths) + _HEAD)):
             return False
-        matrix = find_matrix(split_grid(Path(), text)) if width**2 <= MAX_TABLE_CELLS else None
+        try:
+            matrix = find_matrix(split_grid(Path(), text))
+        except InputError:
+            return True  # Reading will name the fault.
         return matrix is not None and len(matrix.rows) > 2 and all(map(_is_nothing, matrix.diagonal()))
 
     def read(self, text: str, options: ReadOptions) -> list[Instance]:
@@ -68,7 +73,8 @@ def find_matrix(grid: Grid) -> Matrix | None:
         if all(len(cells) == size - row for row, (_, cells) in enumerate(rows)):  # An upper triangle.
             rows = [(line, [""] * row + cells) for row, (line, cells) in enumerate(rows)]
         labels = body[0][1] if top and body else header
-        if size < 2 or width not in (size, size - 1) or (labels and len(labels) not in (size, size + side)):
+        is_square = width == size or all(len(cells) == row for row, (_, cells) in enumerate(rows))
+        if size < 2 or not is_square or (labels and len(labels) not in (size, size + side)):
             continue
         matrix = Matrix(
             rows, labels and labels[-size:], [cells[0] for _, cells in body[top:]] if side else None
@@ -85,7 +91,8 @@ def read_matrix(grid: Grid, options: ReadOptions) -> Instance:
         widths = " or ".join(map(str, sorted({len(cells) for _, cells in body})[:3]))
         raise body[0][0].error(f"expected a square matrix, but found {len(body)} rows of {widths} cells")
     lines = [line for line, _ in matrix.rows]
-    weights, labels = _weights(grid, matrix), matrix.side or matrix.top
+    weights = _weights(grid, matrix)
+    labels = [normalize("NFC", label) for label in matrix.side or matrix.top or ()]
     if matrix.side and matrix.top and matrix.side != matrix.top:
         weights = weights[:, _column_order(matrix.side, matrix.top, lines)]
     np.fill_diagonal(weights, 0)
@@ -101,9 +108,9 @@ def read_matrix(grid: Grid, options: ReadOptions) -> Instance:
     problem = "tsp" if (weights == weights.T).all() else "atsp"
     problem = options.problem if options.problem in ("atsp", "shpp") else problem
     options.accept(problem)
-    fields: dict[str, Any] = {"metric": "explicit", "weights": weights, "labels": labels}
+    fields: dict[str, Any] = {"metric": "explicit", "weights": weights, "labels": labels or None}
     homes, places = named_depots(
-        [[line.part(label) for line, label in zip(lines, labels or (), strict=False)]], options
+        [[line.part(label) for line, label in zip(lines, labels, strict=False)]], options
     )
     if places or len(homes) > (problem != "shpp"):
         raise options.error("for a matrix, --depot is the label of the one stop at which a tour starts")
@@ -123,7 +130,7 @@ def _split_header(grid: Grid) -> tuple[list[str] | None, list[tuple[Line, list[s
     """Any row of labels that are not numbers, and the rows of numbers below it, without titles."""
     header = None
     for index, (_, cells) in enumerate(grid.rows[:_HEAD]):
-        if not all(map(_is_value, cells[1:4])):
+        if 2 * sum(map(_is_value, cells[1:6])) < len(cells[1:6]):
             header = cells
         elif _is_nothing(cells[0]) or (header and cells[0] in header):
             return header, grid.rows[index:]
@@ -149,10 +156,10 @@ def _weights(grid: Grid, matrix: Matrix) -> Floats:
 
 
 def _column_order(side: list[str], top: list[str], lines: list[Line]) -> list[int]:
-    """The column of each row. Labels that have nothing in common, such as names and codes, go by position."""
+    """The column of each row. Labels that differ go by position, unless others are out of order."""
     columns = {label.casefold(): column for column, label in enumerate(top)}
     order = [columns.pop(label.casefold(), None) for label in side]
-    if all(column is None for column in order):
+    if all(column in (None, row) for row, column in enumerate(order)):
         return list(range(len(side)))
     for line, label, column in zip(lines, side, order, strict=True):
         if column is None:

@@ -11,7 +11,7 @@ from rl4co_like.formats.base import Reader, ReadOptions
 from rl4co_like.formats.readers.routing import build_instance, require_few_nodes
 from rl4co_like.formats.readers.stops.coordinates import place_points
 from rl4co_like.formats.readers.stops.depots import named_depots
-from rl4co_like.formats.readers.stops.matrix import find_matrix, read_matrix
+from rl4co_like.formats.readers.stops.matrix import read_matrix
 from rl4co_like.formats.tables import Grid, is_numeral, split_grid
 from rl4co_like.formats.text import Line, quote
 from rl4co_like.limits import MAX_NUMBER
@@ -43,8 +43,7 @@ class PointsReader(Reader):
         if not (rows := _body(grid)) or options.problem not in self.problems:
             raise grid.rows[0][0].error("there is no header: add one, or for points give --problem tsp")
         width = len(rows[0][1])
-        is_matrix = len(rows) == 3 and find_matrix(grid) is not None
-        if options.problem == "atsp" or is_matrix or (width > 3 and all(map(is_numeral, rows[0][1][1:]))):
+        if options.problem == "atsp" or (width > 3 and all(map(is_numeral, rows[0][1][1:]))):
             return [read_matrix(grid, options)]
         return [_read_points(grid, rows, options)]
 
@@ -74,7 +73,7 @@ def read_array(array: ArrayLike, options: ReadOptions) -> Instance:
 
 def _may_be_header(line: Line) -> bool:
     """Whether the line begins with two counts, as the files of shops, graphs and items do."""
-    return re.match(r"\s*0*[1-9]\d*\s+\d", line.text) is not None
+    return re.match(r"\s*0*[1-9]\d*\s+0*[1-9]", line.text) is not None
 
 
 def _body(grid: Grid) -> list[tuple[Line, list[str]]]:

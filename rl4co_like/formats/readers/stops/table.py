@@ -1,6 +1,8 @@
 """A user's table with a row for each stop. Its columns say which problem it holds."""
 
+import math
 import re
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 from unicodedata import normalize
@@ -16,11 +18,12 @@ from rl4co_like.formats.readers.stops.columns import (
     find_columns,
     is_header,
     with_number_columns,
+    with_units_row,
 )
 from rl4co_like.formats.readers.stops.coordinates import place_points
 from rl4co_like.formats.readers.stops.times import Times, read_times
 from rl4co_like.formats.readers.stops.units import DEGREES, LENGTHS, MASSES, VOLUMES, Column, convert
-from rl4co_like.formats.tables import Table, column_key, find_header, find_table
+from rl4co_like.formats.tables import Table, column_key, find_header, find_table, is_numeral
 from rl4co_like.formats.text import Line, quote
 from rl4co_like.problems import Distances, Instance, StopsInstance, VehicleType
 from rl4co_like.problems.fields import Floats, format_number
@@ -49,13 +52,26 @@ class StopsReader(Reader):
     def read(self, text: str, options: ReadOptions) -> list[Instance]:
         table = find_table(options.path, text, lambda keys: _is_header(keys, options))
         assert table is not None
-        return [_read(table, options)]
+        return [_read(_without_sums(with_units_row(table)), options)]
 
 
 def _is_header(keys: set[str], options: ReadOptions) -> bool:
     """`--column` may name the coordinates."""
     meanings = {column_key(title): meaning for title, meaning in (options.columns or {}).items()}
     return is_header(keys | {str(meanings[key]).partition(":")[0] for key in keys & meanings.keys()})
+
+
+def _without_sums(table: Table) -> Table:
+    """The table without a last row named Total, if its numbers do add up their columns."""
+    cells = table.rows[-1][1] if table.rows else []
+    if not any(column_key(cell) in _SUMS for cell in cells):
+        return table
+    for column in [column for column, cell in enumerate(cells) if is_numeral(cell)]:
+        numbers = [cell for cell in table.cells(column) if is_numeral(cell.text)]
+        *values, total = (cell.as_number("a value") for cell in table.respell(numbers))
+        if not math.isclose(math.fsum(values), total, abs_tol=0.01):
+            return table
+    return replace(table, rows=table.rows[:-1])
 
 
 def _read(table: Table, options: ReadOptions) -> Instance:

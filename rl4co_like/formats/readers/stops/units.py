@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
-from rl4co_like.formats.tables import Table, column_key
+from rl4co_like.formats.tables import Table, column_key, narrow
 from rl4co_like.formats.text import Line, quote
 
 Units = Mapping[str, Decimal]
@@ -63,7 +63,8 @@ class Column:
 
     def cells(self) -> list[Line]:
         """Top to bottom. A lone dash is an empty cell."""
-        return [cell.part("") if cell.text in _DASHES else cell for cell in self.table.cells(self.index)]
+        cells = self.table.cells(self.index)
+        return [cell.part("" if cell.text in _DASHES else narrow(cell.text)) for cell in cells]
 
     def amounts(self, meaning: str, cells: list[Line] | None = None) -> list[tuple[Decimal | None, str]]:
         """Each cell's number, or None if it is empty, with its own unit or else the column's."""
