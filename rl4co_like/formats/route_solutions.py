@@ -27,8 +27,8 @@ def parse_routing(lines: list[Line], instance: RoutingInstance) -> tuple[Solutio
 
     if instance.has_routes:
         if lines[0].is_numbers() and lines[0].width() == 1 and instance.fleet is not None:
-            routes, stated_cost = _parse_cordeau(lines, instance), lines[0].as_number("the cost")
-            return [place(route, 0) for route in routes], stated_cost
+            routes = [place(route, 0) for route in _parse_cordeau(lines, instance)]
+            return routes, lines[0].as_number("the cost")
         routes, stated_cost = _parse_routes(lines, instance)
         # Routes count from 0, unless each is written from a depot's own number back to it.
         depots = {numbers[depot] for depot in instance.depots}
@@ -154,10 +154,10 @@ def _parse_cordeau(lines: list[Line], instance: RoutingInstance) -> Routes:
     for line in lines[1:]:
         words = _VISIT_TIME.sub(" ", line.text).split()
         numbers = read_integers([line.part(" ".join(words[:2] + words[4:]))], "a number").tolist()
-        depot, vehicle, *visits = *numbers, 0
-        if len(words) < 4 or not (1 <= depot <= len(counts) and 1 <= vehicle <= counts[depot - 1]):
+        depot, vehicle = numbers[:2] if len(words) >= 4 else (0, 0)
+        if not (1 <= depot <= len(counts) and 1 <= vehicle <= counts[depot - 1]):
             raise line.error(
                 "expected 'depot vehicle duration load customers', for one of the fleet's vehicles"
             )
-        entries.append((line, starts[depot - 1] + vehicle - 1, [node for node in visits if node]))
+        entries.append((line, starts[depot - 1] + vehicle - 1, [node for node in numbers[2:] if node]))
     return by_vehicle(entries, instance)

@@ -217,7 +217,7 @@ def _lateness(instance: RoutingInstance, routes: list[_Route]) -> str | None:
     return None
 
 
-def _follow_clock(instance: RoutingInstance, route: _Route) -> tuple[Fraction, str | None]:
+def _follow_clock(instance: RoutingInstance, route: _Route) -> tuple[Fraction | float, str | None]:
     """The route's least duration and its first fault of time. In ratios, tenths add up without error."""
     windows, service, walk = instance.time_windows, instance.service_times, route.walk
     speed, violation = _decimal(route.vehicle.speed or instance.speed), None

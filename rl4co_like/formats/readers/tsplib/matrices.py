@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rl4co_like.errors import InputError
 from rl4co_like.formats.keywords import INFINITY, KeywordFile
 from rl4co_like.formats.text import Line, read_numbers, row_of_word
 from rl4co_like.limits import MAX_MATRIX_NODES, MAX_NUMBER
@@ -44,7 +44,7 @@ def read_matrix(file: KeywordFile, size: int, *, symmetric: bool) -> Floats:
     full = layout == "FULL_MATRIX"
     lower, diagonal = _TRIANGLES.get(layout, (True, True))
     expected = size * size if full else size * (size + 1 if diagonal else size - 1) // 2
-    values = _read_weights(section.rows)
+    values, is_missing = _read_weights(section.rows)
     if len(values) != expected:
         raise section.value.error(
             f"{layout} with DIMENSION {size} takes {expected} weights, but the section has {len(values)}"
@@ -52,11 +52,13 @@ def read_matrix(file: KeywordFile, size: int, *, symmetric: bool) -> Floats:
 
     listed = np.ones((size, size), bool) if full else np.tri(size, k=0 if diagonal else -1, dtype=bool)
     listed = listed if lower else listed.T
-    values[np.eye(size, dtype=bool)[listed]] = 0
-    for index in np.flatnonzero((values < 0) | ((values > MAX_NUMBER) & (values < np.inf)))[:1]:
+    on_diagonal = np.eye(size, dtype=bool)[listed]
+    values[on_diagonal] = 0
+    for index in np.flatnonzero((values < 0) | (values > MAX_NUMBER))[:1]:
         raise row_of_word(section.rows, int(index)).error(
             f"a weight must be from 0 to {MAX_NUMBER:.0e}, not {values[index]:g}"
         )
+    values[is_missing & ~on_diagonal] = np.inf
     if not full:
         weights = np.zeros((size, size))
         weights[listed] = weights.T[listed] = values
@@ -71,14 +73,11 @@ def read_matrix(file: KeywordFile, size: int, *, symmetric: bool) -> Floats:
     return weights
 
 
-def _read_weights(rows: list[Line]) -> Floats:
-    """Every word as a number, `[words]`. A number past float64's range is read as inf."""
-    spelled = [
-        row.part(INFINITY.sub("1e999", row.text)) if "n" in row.text.lower() or "∞" in row.text else row
-        for row in rows
-    ]
-    try:
-        return read_numbers(spelled, "a weight", bounded=False)
-    except InputError:  # Word by word, an infinity would be blamed for the fault.
-        read_numbers([row.part(INFINITY.sub("0", row.text)) for row in rows], "a weight", bounded=False)
-        raise
+def _read_weights(rows: list[Line]) -> tuple[Floats, NDArray[np.bool_]]:
+    """Every word as a number `[words]`, with 0 for `inf`, and where that stands."""
+    if not any("n" in row.text.lower() or "∞" in row.text for row in rows):
+        values = read_numbers(rows, "a weight", bounded=False)
+        return values, np.zeros(len(values), bool)
+    is_missing = np.array([bool(INFINITY.match(word)) for row in rows for word in row.text.split()])
+    finite = [row.part(INFINITY.sub("0", row.text)) for row in rows]
+    return read_numbers(finite, "a weight", bounded=False), is_missing
