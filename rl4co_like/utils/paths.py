@@ -28,7 +28,7 @@ PATHS = {
     },
     "envs.scheduling": [
         f"envs.scheduling.{name}.{part}"
-        for name in ("fjsp", "jssp", "ffsp", "smtwtp")
+        for name in ("fjsp", "jssp", "smtwtp")
         for part in ("env", "generator")
     ],
     "envs.scheduling.job_shop.files": ("envs.scheduling.fjsp.parser", "envs.scheduling.jssp.parser"),
