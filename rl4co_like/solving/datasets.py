@@ -10,7 +10,7 @@ from tensordict import TensorDict
 
 from rl4co_like import plots, solvers
 from rl4co_like.envs import ImprovementEnvBase, RL4COEnvBase, get_env
-from rl4co_like.envs.common.solving import offers
+from rl4co_like.envs.common.solving import search_from
 from rl4co_like.errors import InputError
 from rl4co_like.formats import ReadOptions
 from rl4co_like.models.policies.evaluation import refuse_ignored_keys
@@ -92,9 +92,10 @@ def _verify(instance: DatasetInstance, solution: Any) -> Verdict:
 def _search(
     instance: DatasetInstance, start: Any = None, *, seconds: float, seed: int = 0, workers: int = 1
 ) -> Any:
-    if not seconds or not offers(instance.env, "solve"):
+    if not seconds:
         return start
-    return instance.env.solve(instance.row, seconds, seed=seed)[0][0].tolist()
+    actions = torch.tensor([start]) if verify(instance, start).feasible else None
+    return search_from(instance.env, instance.row, actions, seconds, seed)[0].tolist()
 
 
 @plots.draw.register

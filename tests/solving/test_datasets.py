@@ -54,3 +54,11 @@ def test_a_dataset_needs_its_problem_and_all_its_rules(tmp_path):
         read_instances(tmp_path / "windows.npz", problem="cvrptw", capacity=3)
     with pytest.raises(InputError, match=r"windows\.npz.*(time_windows|durations)"):
         read_instances(tmp_path / "windows.npz", problem="cvrp")
+
+
+def test_an_env_without_a_search_of_its_own_gets_the_generic_one(tmp_path):
+    [points] = save(tmp_path / "sites.npz", "flp", count=1, num_loc=9, to_choose=3)["locs"]
+    distances = torch.cdist(points, points)
+    optimum = min(distances[list(sites)].amin(0).sum() for sites in product(range(9), repeat=3))
+    result = solve(tmp_path / "sites.npz", problem="flp", time_limit=0.3)
+    assert result.cost == pytest.approx(optimum.item(), rel=1e-5) and result.cost < result.policy_cost

@@ -1,6 +1,8 @@
-"""`solve` and `local_search`: an env's conversions around the classical searches of `solvers`."""
+"""`solve` and `local_search`: the searches of `solvers` through an env's conversions, or the generic one."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -9,11 +11,14 @@ from numpy.typing import ArrayLike
 from tensordict import TensorDict
 from torch import Tensor
 
+import rl4co_like.envs.generic_search as generic_search
 from rl4co_like import solvers
 from rl4co_like.envs.common.features import State
 from rl4co_like.envs.common.tensors import as_rows
+from rl4co_like.envs.common.validation import require_actions
 from rl4co_like.errors import InputError, require_count, require_known, require_number
 from rl4co_like.problems import Instance, UnsupportedInstanceError
+from rl4co_like.solvers.interrupts import propagate_interrupts
 
 
 def solve(
@@ -27,7 +32,7 @@ def solve(
 ) -> tuple[Tensor, Tensor]:
     """Checked actions `[*B, T]` and minus their rewards `[*B]`, from `max_runtime` seconds on each.
 
-    `solver` is RL4CO's argument. Routes are searched by PyVRP, and its other solvers are absent.
+    `solver` is RL4CO's argument, whose other choices are absent.
     """
     from rl4co_like.solvers.parallel import map_instances
 
@@ -36,8 +41,14 @@ def solve(
     seconds = require_number("max_runtime", max_runtime, positive=True)
     seed = require_count("seed", seed, minimum=0)
     start, rows = _reset(env, instances)
-    converted = [(env.to_instance(row),) for row in rows]
-    found = map_instances(lambda each: solvers.search(each, seconds=seconds, seed=seed), converted, num_procs)
+    if (converted := _convert(env, rows, solvers.search)) is None:
+        # One batch serves all rows, in the time that `num_procs` searches at once would take.
+        share = math.ceil(len(rows) / require_count("num_procs", num_procs)) / len(rows)
+        with propagate_interrupts():
+            actions, rewards = generic_search.search(env, start.reshape(-1), seconds * share, seed)
+        return actions.reshape(*start.batch_size, -1), -rewards.reshape(start.batch_size)
+    search = partial(solvers.search, seconds=seconds, seed=seed)
+    found = map_instances(search, [(each,) for each in converted], num_procs)
     # A search can miss a very tight fleet, or a bound that only the mask's tolerance meets.
     solutions = [
         env.greedy_solution(row[None])[0].tolist() if solution is None else env.to_actions(row, solution)
@@ -56,7 +67,12 @@ def local_search(
     """
     env = _as_env(env)
     start, rows = _reset(env, td if isinstance(td, TensorDict) else TensorDict(dict(td), actions.shape[:-1]))
-    converted = [env.to_instance(row) for row in rows]
+    if (converted := _convert(env, rows, solvers.improve)) is None:
+        steps = None if max_iterations is None else require_count("max_iterations", max_iterations, minimum=0)
+        flat = require_actions(actions, start.batch_size, start["action_mask"].shape[-1]).reshape(
+            len(rows), -1
+        )
+        return generic_search.descend(env, start.reshape(-1), flat, steps).reshape(*start.batch_size, -1)
     env.check_solution_validity(start, actions)
     solutions = []
     for row, instance, given in zip(rows, converted, actions.reshape(len(rows), -1).cpu(), strict=True):
@@ -68,15 +84,24 @@ def local_search(
     return env.replace_selected_actions(improved, actions.long(), is_worse) if is_worse.any() else improved
 
 
+def search_from(env: Any, instances: TensorDict, actions: Tensor | None, seconds: float, seed: int) -> Tensor:
+    """As `solve`, for a caller that has valid `actions` `[B, T]`, if any, and will keep the better ones."""
+    if offers(env, "solve"):
+        return env.solve(instances, seconds, seed=seed)[0]
+    if env.is_stochastic and actions is not None:  # To choose between two episodes would be to peek.
+        return env.local_search(instances, actions)
+    return generic_search.search(env, env.reset(instances), seconds, seed, actions)[0]
+
+
 def offers(env: Any, name: Literal["solve", "local_search"]) -> bool:
-    """Whether the env has that method of its own, or else instances that `solvers` can search."""
+    """Whether that method is fast enough to train with: the env's own, or a search of `solvers`."""
     if getattr(getattr(env, name), "__func__", None) not in (solve, local_search):
         return True
+    function = solvers.search if name == "solve" else solvers.improve
     try:
-        instance = env.to_instance(env.reset(env.generate(1, seed=0))[0])
+        return _convert(env, env.reset(env.generate(1, seed=0)).unbind(0), function) is not None
     except (NotImplementedError, InputError):
         return False
-    return solvers.supports(solvers.search if name == "solve" else solvers.improve, instance)
 
 
 def to_numpy(tensor: Tensor) -> np.ndarray:
@@ -102,6 +127,17 @@ def _as_env(env: Any) -> Any:
         return env
     with torch.random.fork_rng(devices=[]):
         return env()
+
+
+def _convert(env: Any, rows: Sequence[TensorDict], function: Any) -> list[Instance] | None:
+    """The rows as instances that `function` of `solvers` takes. None calls for the generic search."""
+    try:
+        converted = [env.to_instance(row) for row in rows]
+    except (NotImplementedError, UnsupportedInstanceError):
+        if hasattr(env, "choice_count"):  # An improvement env's actions are moves, and no solution.
+            raise
+        return None
+    return converted if all(solvers.supports(function, each) for each in converted) else None
 
 
 def _reset(env: Any, instances: TensorDict) -> tuple[TensorDict, Sequence[TensorDict]]:
