@@ -15,7 +15,7 @@ from rl4co_like.data.npz import write_npz
 from rl4co_like.envs import JSSPEnv, TSPEnv
 from rl4co_like.episodes import EpisodeStore
 from rl4co_like.formats import read_instance, read_instances
-from rl4co_like.formats.readers import shop_layouts
+from rl4co_like.formats.readers.shops import layouts
 
 EXAMPLE = Path(__file__).parents[2] / "data/examples/towns60.tsp"
 # Each kind of file by its name: its limit, and the ways to read it.
@@ -99,7 +99,7 @@ def test_the_sizes_in_a_text_file(start, part, count, cause, refused):
 def test_the_instances_of_a_file_count_together(monkeypatch, refused):
     Path("big").write_text("1 1 1 " * (limits.MAX_INSTANCES + 1))
     refused("100,001 instances", lambda: read_instances("big", jobs=1))
-    monkeypatch.setattr(shop_layouts, "MAX_SHOP_ENTRIES", 8)
+    monkeypatch.setattr(layouts, "MAX_SHOP_ENTRIES", 8)
     shop = "Nb of jobs\n1 2\nTimes\n3 4\nMachines\n1 2\n"
     Path("big").write_text(shop * 2)
     assert len(read_instances("big")) == 2

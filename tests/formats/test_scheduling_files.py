@@ -107,3 +107,107 @@ def test_faults_are_named_with_their_line(read, text, message):
 def test_bad_fields_are_refused(problem, durations, counts, message):
     with pytest.raises(InputError, match=message):
         JobShopInstance("x", problem, durations, counts)
+
+
+RULER = " +++++++++++++++++++++++++++++\n"
+OR_LIBRARY = (
+    f"This file has 2 instances:\n 1 and 2\n{RULER} instance one\n{RULER} 2x3 shop\n 2 3\n 0 5 1 0 2 7\n"
+    f" 2 8 0 9 1 4\n{RULER} instance two\n{RULER}{IN_ORDER} ++++ EOF ++++\n"
+)
+OPERATIONS = "job,machine,duration\nA,Saw,5\nA,Drill,0\nA,Paint,7\nB,Paint,8\nB,Saw,9\nB,Drill,4\n"
+
+
+def test_or_librarys_own_files(write):
+    path = write(OR_LIBRARY)
+    assert [(each.name, each.problem) for each in read_instances(path)] == [("one", "jssp"), ("two", "jssp")]
+    assert read_instance(f"{path}#one").durations.max(axis=1).tolist() == [5, 0, 7, 8, 9, 4]
+    path = write(OR_LIBRARY[OR_LIBRARY.index(" instance two") :])
+    assert read_instance(path, problem="pfsp").durations.tolist() == [[1, 2, 3, 4], [5, 6, 7, 8]]
+    with pytest.raises(InputError, match="--problem"):
+        read_instances(path)
+
+
+@pytest.mark.parametrize("filling", ["", " -1 -1 -1 -1"])
+def test_jobs_of_unequal_length_may_return_to_a_machine(read, filling):
+    text = f"2 2\n0 3 1 2 0 4\n1 5{filling}\n"
+    jobs = read(text, problem="jssp").jobs()
+    assert [job.tolist() for job in jobs] == [[[3, -1], [-1, 2], [4, -1]], [[-1, 5]]]
+    with pytest.raises(InputError, match="line 2"):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        OPERATIONS,
+        "Week 7;;;\nMachine ID;Step;Job no.;Processing time (min);Note\nM3;30;7;7,0;x\nM3;10;2;8\nM1;10;7;5\n"
+        "M2;20;7;0\nM1;20;2;9\nm2;100;2;4\n",
+        "order\ttask\twork center\ttime\nA\tcut\t1\t5\nB\tprime\t3\t8\nA\tbore\t2\t0\nA\tprime\t3\t7\n"
+        "B\tcut\t1\t9\nB\tbore\t2\t4\n",
+    ],
+)
+def test_a_table_with_a_row_for_each_operation(read, text):
+    instance = read(text)
+    assert (instance.problem, instance.operation_counts.tolist()) == ("jssp", [3, 3])
+    assert instance.durations.argmax(axis=1).tolist() == [0, 1, 2, 2, 0, 1]
+    assert instance.durations.max(axis=1).tolist() == [5, 0, 7, 8, 9, 4]
+
+
+def test_tables_of_other_shops(read):
+    flexible = read("job,op,machine,time\nA,1,X,3\nA,1,Y,5\nA,2,Y,4\n")
+    assert (flexible.problem, flexible.durations.tolist()) == ("fjsp", [[3, 5], [-1, 4]])
+    for text, problem in (
+        ("job,Saw,Drill\nA,3,2\nB,1,4\n", None),
+        ("Saw;Drill\n3;2\n1;4\n", "pfsp"),
+        ("Teil,C,D\nA,3,2\nB,1,4\n", "pfsp"),
+        (",M1,M2\n0,3,2\n1,1,4\n", "pfsp"),
+        ("job,machine,time\nA,X,3\nA,Y,2\nB,X,1\nB,Y,4\n", "pfsp"),
+    ):
+        shop = read(text, problem=problem)
+        assert (shop.problem, shop.durations.tolist()) == ("pfsp", [[3, 2], [1, 4]])
+    jobs = read("job,due date,duration,weight\nA,9,4,2\nB,7,5,1\n")
+    assert [each.tolist() for each in (jobs.durations, jobs.weights, jobs.due_dates)] == [
+        [4, 5],
+        [2, 1],
+        [9, 7],
+    ]
+    titles = {"Los": "job", "Anlage": "machine", "Dauer": "duration", "Farbe": "ignore"}
+    assert read("Los,Anlage,Dauer,Farbe\nA,X,3,1\n", columns=titles).durations.tolist() == [[3]]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("job,machine,duration,release\nA,X,3,1\n", {}, "line 1: .*'release'.*--column"),
+        ("job,machine,duration,due\nA,X,3,1\n", {}, "line 1: .*'due'.*--column"),
+        ("job,machine,length\nA,X,3\n", {}, "line 1: .*--column"),
+        ("job,machine,duration\nA,X,3\n,Y,2\n", {}, "line 3: the job is missing"),
+        ("job,machine,duration\nA,X,1.5\n", {}, "line 2: .*whole"),
+        ("job,op,machine,duration\nA,1,X,3\nA,1,X,4\n", {}, "line 3: .*'X'"),
+        ("job,M1,M2,total\nA,1,2,3\n", {}, "line 1: .*'total'"),
+        ("job,M1 (h),M2 (min)\nA,1,2\n", {}, "line 1: .*one unit"),
+        ("job,machine1,time1,machine2,time2\nA,1,2,0,3\n", {}, "line 1: .*row for each operation"),
+        (OPERATIONS, {"problem": "pfsp"}, "line 1: .*one order"),
+    ],
+)
+def test_a_table_that_could_be_misread_is_refused(read, text, options, message):
+    with pytest.raises(InputError, match=message):
+        read(text, **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2 2 3 2\n0 10\n0 10\n1 3 104 0 4 1 2 1 2\n",
+        "5 6\n1 2 1\n2 3 -1\n",
+        "4 50000\n10 20\n30 15\n",
+        "5\n10\n3\n4\n",
+        "1 0 0\n2 30 0\n3 45\n",
+    ],
+)
+def test_damaged_files_of_other_kinds_are_not_taken_for_shops(read, text):
+    with pytest.raises(InputError) as error:
+        read(text)
+    assert (
+        "jssp" not in str(error.value) and "fjsp" not in str(error.value) and "pfsp" not in str(error.value)
+    )

@@ -1,7 +1,7 @@
 """Taillard's own files of flow shops and job shops, which have headings and several instances."""
 
 from rl4co_like.formats.base import Reader, ReadOptions, first_line
-from rl4co_like.formats.readers.shop_layouts import ShopRows
+from rl4co_like.formats.readers.shops.layouts import ShopRows
 from rl4co_like.formats.text import Line, quote, read_numbers
 from rl4co_like.problems import Instance, SchedulingInstance
 

@@ -1,13 +1,17 @@
 """The layouts in which shops are written, each a header `jobs machines` and rows of numbers."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
-from rl4co_like.formats.text import Line, read_integers, read_numbers, require_width
+from rl4co_like.errors import InputError
+from rl4co_like.formats.text import Line, quote, read_integers, read_numbers, require_width
 from rl4co_like.limits import MAX_MACHINES, MAX_SHOP_ENTRIES
 from rl4co_like.problems.fields import Integers
 from rl4co_like.problems.scheduling import INELIGIBLE, FlowShopInstance, JobShopInstance
+
+_FILLING = re.compile(r"(?<!\S)-1(?!\S)")
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,19 @@ class ShopRows:
     def from_pairs(self) -> JobShopInstance:
         """A row for each job, with a machine and a time for each operation."""
         pairs = self._pairs().reshape(-1, 2)
-        return self._job_shop(pairs[:, 0], pairs[:, 1], self.rows)
+        return self._job_shop(pairs[:, 0], pairs[:, 1], self.rows, [self.sizes()[1]] * len(self.rows))
+
+    def from_uneven_pairs(self) -> JobShopInstance:
+        """As `from_pairs`, but a job has any number of operations. Pairs of -1 may fill its row up."""
+        self._require_rows(self.sizes()[0], "job")
+        rows = [
+            row.part(_FILLING.split(row.text)[0]) if row.text.endswith("-1") else row for row in self.rows
+        ]
+        for row, whole in zip(rows, self.rows, strict=True):
+            if row.width() % 2 or not row.text or set(whole.text[len(row.text) :].split()) - {"-1"}:
+                raise row.error(f"expected pairs 'machine time', but found {quote(whole.text)}")
+        pairs = read_integers(rows, "a machine or time", minimum=0).reshape(-1, 2)
+        return self._job_shop(pairs[:, 0], pairs[:, 1], rows, [row.width() // 2 for row in rows])
 
     def from_two_matrices(self) -> JobShopInstance:
         """Taillard's job shops: a row of times for each job, then a row of machines for each job."""
@@ -43,9 +59,8 @@ class ShopRows:
         self._require_rows(2 * jobs, "job's times and one for its machines")
         require_width(self.rows, machines, f"{machines} values, one for each operation")
         times = read_integers(self.rows[:jobs], "a time", minimum=0)
-        return self._job_shop(
-            read_integers(self.rows[jobs:], "a machine", minimum=0), times, self.rows[jobs:]
-        )
+        numbers = read_integers(self.rows[jobs:], "a machine", minimum=0)
+        return self._job_shop(numbers, times, self.rows[jobs:], [machines] * jobs)
 
     def from_alternatives(self) -> JobShopInstance:
         """A row for each job: its number of operations and, for each, a count and that many pairs."""
@@ -76,19 +91,30 @@ class ShopRows:
             raise self.rows[job].error("in a flow shop, every job must visit all machines in their order")
         return FlowShopInstance(self.name, pairs[..., 1])
 
+    def is_in_order(self) -> bool:
+        """Whether the rows are also those of a flow shop, for `from_ordered_pairs`."""
+        try:
+            self.from_ordered_pairs()
+        except InputError:
+            return False
+        return True
+
     def _pairs(self) -> Integers:
         jobs, machines = self.sizes()
         self._require_rows(jobs, "job")
-        require_width(self.rows, 2 * machines, f"{machines} pairs 'machine time'")
+        hint = "jobs of unequal length need --problem jssp"
+        require_width(self.rows, 2 * machines, f"{machines} pairs 'machine time' ({hint})")
         return read_integers(self.rows, "a machine or time", minimum=0).reshape(jobs, machines, 2)
 
-    def _job_shop(self, numbers: Integers, times: Integers, rows: list[Line]) -> JobShopInstance:
-        jobs, machines = self.sizes()
+    def _job_shop(
+        self, numbers: Integers, times: Integers, rows: list[Line], counts: list[int]
+    ) -> JobShopInstance:
+        machines = self.sizes()[1]
         self._require_room(len(times), machines)
         durations = np.full((len(times), machines), INELIGIBLE)
-        places = [row for row in rows for _ in range(machines)]
+        places = [row for row, count in zip(rows, counts, strict=True) for _ in range(count)]
         durations[np.arange(len(times)), self._from_zero(numbers, places)] = times
-        return JobShopInstance(self.name, "jssp", durations, np.full(jobs, machines))
+        return JobShopInstance(self.name, "jssp", durations, np.array(counts))
 
     def _from_zero(self, numbers: Integers, places: list[Line]) -> Integers:
         """Machine numbers from 0. Where neither 0 nor the last is used, the custom for the header decides."""
