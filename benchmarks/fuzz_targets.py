@@ -48,6 +48,15 @@ _MATRICES = (
 )
 _TAILLARD = "Nb of jobs, Nb of Machines, Time seed\n2 2 840612802\nTimes\n3 4\n5 6\nMachines\n1 2\n2 1\n" * 2
 _SHOPS = ("2 2\n3 4\n5 6\n1 2\n2 1\n", "3 2\n1 2 3\n4 5 6\n")
+_OR_LIBRARY = "Two shops\n" + "".join(
+    f"+++\ninstance {name}\n+++\nA shop\n2 2\n0 3 1 4\n1 5 0 6\n" for name in "ab"
+)
+_SHOP_TABLES = (
+    "Job;Step;Machine;Time (min);Note\nA;10;M1;3;rush\nA;20;M2;4;\nA;20;M1;6;\nB;10;M2;12,0;\n",
+    "job,Saw,Drill\nA,3,2.5\nB,1,4\n",
+    "job,duration,due,weight\nA,4,9,2\nB,5,7,1\n",
+)
+_PATTERSON = "4 2\n2 3\n0 0 0 2\n2 3\n5 2 1 1 4\n7 0 3 1 4\n0 0 0 0\n"
 _STOPS = (
     'Round 7;;\nName;X (km);Y (km);Demand;Capacity\nA;1.234,5;2;0,5;3\n"Depot";0;0;;\nB;3,25;\u22121;2;\n',
     "x\ty\tready\tdue\tservice\n0\t0\t0\t99\t\n3\t4\t5\t\t2\n1\t1\t\t20\t1\n",
@@ -112,6 +121,9 @@ def plain_solution(instance: Any) -> Any:
     if getattr(instance, "has_routes", False):
         routes = [[node] for node in sorted({*range(instance.size)} - {*instance.depots.tolist()})]
         return routes if instance.fleet is None else [[node for (node,) in routes]]
+    if instance.problem == "rcpsp":
+        starts = accumulate(instance.durations[instance.order].tolist(), initial=0)
+        return [start for _, start in sorted(zip(instance.order.tolist(), starts, strict=False))]
     if instance.problem == "max_cut":
         return [0] * instance.size
     if instance.problem in ("mis", "knapsack"):
@@ -325,6 +337,13 @@ PARSERS: dict[str, Callable[[Path], list[Sample]]] = {
     "itineraries": _itineraries,
     "shops": lambda _: _instances("workshop6x4.txt", "flexible5x4.fjs", *_SHOPS),
     "taillard": lambda _: _instances("assembly8x4.txt", _TAILLARD),
+    "or_library": lambda _: (
+        _instances(_OR_LIBRARY) + _instances("2 2\n0 3 1 2 0 4\n1 5 -1 -1\n", problem="jssp")
+    ),
+    "shop_tables": lambda _: (
+        _instances("operations9.csv", *_SHOP_TABLES) + _instances("A;B\n3;2\n", problem="pfsp")
+    ),
+    "projects": lambda _: _instances("renovation12.sm", _PATTERSON),
     "tardiness": lambda _: _instances("orders10.txt") + _instances("orders10.txt", jobs=5),
     "dimacs": lambda _: _instances("exams24.col", "masts30.mis", "p edge 3 3\ne 1 2 -2\ne 2 1 -2\ne 2 3 5\n"),
     "edges": lambda _: _instances("rivals20.txt") + _instances(*_EDGES, problem="max_cut"),

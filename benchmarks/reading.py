@@ -150,6 +150,26 @@ def graph(header: str, row: str) -> Callable[[int], str]:
     return make
 
 
+def or_library(count: int) -> str:
+    return "".join(f"+++\ninstance a{number}\n+++\nA shop\n{job_shop(20)}" for number in range(count))
+
+
+def shop_table(count: int) -> str:
+    table = ((f"J{row // 20}", f"M{machine}", time) for row, (machine, time) in enumerate(numbers(count, 2)))
+    return "job,machine,duration\n" + rows(table, ",")
+
+
+def psplib(size: int) -> str:
+    links = rows((job, 1, 1, job + 1) if job < size else (job, 1, 0) for job in range(1, size + 1))
+    requests = rows((job, 1, *row) for job, row in enumerate(numbers(size, 3), start=1))
+    return f"PRECEDENCE RELATIONS\n{links}REQUESTS/DURATIONS\n{requests}RESOURCEAVAILABILITIES\nR R\n99 99\n"
+
+
+def patterson(size: int) -> str:
+    table = ((*row, 1, activity) for activity, row in enumerate(numbers(size - 1, 3), start=2))
+    return f"{size} 2\n99 99\n{rows(table)}0 0 0 0\n"
+
+
 def tour(path: Path, nodes: int) -> Reader:
     instance = formats.RoutingInstance("a", "tsp", np.zeros((nodes, 2)))
     formats.write_solution(path, instance, RANDOM.permutation(nodes).tolist(), 0)
@@ -215,6 +235,10 @@ CASES: list[tuple[str, int, str, Callable[[Path, int], Reader]]] = [
         "items",
         text_file(lambda count: "weight,value\n" + rows(numbers(count, 2), ","), capacity=999),
     ),
+    ("OR-Library's shops", 80, "of 20 by 20", text_file(or_library)),
+    ("Table of operations", 2_000, "rows", text_file(shop_table)),
+    ("PSPLIB", 1_000, "activities", text_file(psplib)),
+    ("Patterson", 1_000, "activities", text_file(patterson)),
     ("Tour", 10_000, "nodes", tour),
     ("Best known values", 1_000, "rows", best_known),
     ("Dataset", 10_000, "of CVRP100", dataset),

@@ -188,6 +188,12 @@ CHOICES: dict[str, list[Choice]] = {
         bounds("job_weight", (0, 0), (1, 10)),
         bounds("process_time", (0, 0), (1, 100)),
     ],
+    "rcpsp": [
+        one_of("num_resources", 1, 4),
+        one_of("network_complexity", 0, 2, 20),
+        one_of("resource_strength", 0, 0.3, 1),
+        bounds("duration", (1, 1), (1, 10**5)),
+    ],
     "flp": PLANE,
     "mcp": [bounds("size", (1, 1), (1, 20)), bounds("weight", (0, 1), (1, 10**7)), distributions("size", 5)],
     "mis": [GRAPHS, bounds("weight", (0, 1), (1, 100)), WEIGHTS],

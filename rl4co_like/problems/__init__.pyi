@@ -16,6 +16,7 @@ from .packing import (
     KnapsackInstance as KnapsackInstance,
     PackingInstance as PackingInstance,
 )
+from .projects import ProjectInstance as ProjectInstance
 from .routing import Routes as Routes, RoutingInstance as RoutingInstance, Tour as Tour
 from .scheduling import (
     INELIGIBLE as INELIGIBLE,

@@ -25,6 +25,7 @@ TINY = [
     ("fjsp", FLEXIBLE, {"schedules": "any"}),
     ("pfsp", {"num_jobs": 6}, {}),
     ("smtwtp", {"num_job": 6}, {}),
+    ("rcpsp", {"num_activities": 7}, {}),
 ]
 NAMES = sorted({name for name, _, _ in TINY} - {"mtsp"})
 
@@ -128,9 +129,8 @@ def test_local_search_is_never_worse_for_another_objective(play):
     assert env.local_search(start, actions).equal(actions)
 
 
-@pytest.mark.parametrize("name", ["spctsp", "mtsp", "pdp", "ffsp", "tsp_kopt"])
-def test_other_envs_say_that_they_have_no_solver(name):
-    env = get_env(name, seed=0)
+def test_an_improvement_env_says_that_it_has_no_solver():
+    env = get_env("tsp_kopt", seed=0)
     for owner in (env, type(env)):
         with pytest.raises(NotImplementedError, match=rf"{type(env).__name__} has .*classical solver"):
             owner.solve(env.generate(1), 1)

@@ -47,7 +47,13 @@ def plain_solution(instance):
         return [[[int(row.argmax()), next(starts)] for row in job] for job in instance.jobs()]
     if instance.problem in ("cvrp", "cvrptw"):
         return [[node] for node in range(instance.size) if node != instance.depot]
-    if getattr(instance, "has_routes", False) or instance.problem in ("shpp", "mis", "max_cut", "knapsack"):
+    if getattr(instance, "has_routes", False) or instance.problem in (
+        "shpp",
+        "mis",
+        "max_cut",
+        "knapsack",
+        "rcpsp",
+    ):
         return initial_solution(instance)[1]
     return [instance.depot] if instance.problem == "op" else list(range(instance.size))[::-1]
 
