@@ -87,7 +87,7 @@ def draw_graph(
     colours = [palette[each] for each in group]
     areas = marker_area(count, 16) * (0.6 + 0.6 * abs(mass) / (abs(mass).max() or 1))
     x, y = points.T
-    ax.scatter(x, y, s=areas, color=colours, edgecolors="white", linewidths=0.5, zorder=3)
+    ax.scatter(x, y, s=areas, color=colours, edgecolors="white", linewidths=min(0.5, 100 / count), zorder=3)
     if count <= _MAX_LABELS:
         for node in range(count):
             ink = INK if colours[node] == FAINT else "white"
