@@ -133,6 +133,12 @@ def test_triplets_are_packed_within_a_bin_of_their_optimum():
     assert search_slices(instance, 200, until=21)[0] == 21
 
 
+def test_a_large_packing_is_improved_in_parts(monkeypatch):
+    monkeypatch.setattr(packing.bins, "BINS_PER_PART", 100)
+    instance = BinPackingInstance("", np.random.default_rng(0).integers(25, 50, 1500), 100)
+    assert search_slices(instance, 30)[0] < verify(instance, solvers.initial_solution(instance)[1]).cost - 3
+
+
 @pytest.mark.parametrize("width", [2**10, 4])
 @pytest.mark.parametrize("kind", ["uncorrelated", "strong", "inverse", "subset sum"])
 def test_knapsacks_are_proved_optimal_as_by_bellmans_table(kind, width, monkeypatch):

@@ -88,6 +88,7 @@ class GraphEnv(SelectionEnv):
     size_key = "num_nodes"
     rule_keys = frozenset({"node_weights"})
     weighted: ClassVar[bool] = False
+    _problem: ClassVar[str]  # A subclass may have another name.
 
     @classmethod
     def check_instances(cls, td: TensorDict) -> dict[str, Tensor]:
@@ -102,7 +103,7 @@ class GraphEnv(SelectionEnv):
         return {"adjacency": adjacency if cls.weighted else adjacency.float()}
 
     def from_instance(self, instance: Instance) -> TensorDict:
-        graph = require_problem(instance, self.name)
+        graph = require_problem(instance, self._problem)
         if graph.size > MAX_MATRIX_NODES:
             raise UnsupportedInstanceError(f"the env takes at most {MAX_MATRIX_NODES:,} nodes")
         half = np.zeros((graph.size, graph.size), dtype=np.float64 if self.weighted else bool)

@@ -72,7 +72,7 @@ class GraphColoringEnv(GraphEnv):
     number of different colours among a node's neighbours; and `num_colors` `[1]`.
     """
 
-    name = "graph_coloring"
+    name = _problem = "graph_coloring"
     generator_class = GraphColoringGenerator
     features = GraphColoringFeatures()
     greedy_rule = "DSATUR"

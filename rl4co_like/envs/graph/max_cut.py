@@ -79,7 +79,7 @@ class MaxCutEnv(GraphEnv):
     `margin` `[N]`: the weight of a node's edges to side 0, less that to side 1.
     """
 
-    name = "max_cut"
+    name = _problem = "max_cut"
     maximise = True
     generator_class = MaxCutGenerator
     features = MaxCutFeatures()

@@ -83,7 +83,7 @@ class MISEnv(GraphEnv):
     `blocked` `[N]`: whether a node has a chosen neighbour.
     """
 
-    name = "mis"
+    name = _problem = "mis"
     maximise = True
     generator_class = MISGenerator
     features = MISFeatures()
@@ -134,7 +134,7 @@ class MISEnv(GraphEnv):
         return IndependentSetInstance(self.name, *self._edges(state)[:2], to_numpy(node_weights(state)))
 
     def from_instance(self, instance: Instance) -> TensorDict:
-        graph, weights = super().from_instance(instance), require_problem(instance, self.name).weights
+        graph, weights = super().from_instance(instance), require_problem(instance, "mis").weights
         return graph.update(from_numpy(node_weights=weights.astype(np.float32)))
 
     def to_solution(self, state: TensorDict, actions: Tensor) -> Solution:

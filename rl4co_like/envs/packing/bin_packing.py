@@ -167,7 +167,7 @@ class BinPackingEnv(SelectionEnv):
         return BinPackingInstance(self.name, *common.to_items(state))
 
     def from_instance(self, instance: Instance) -> TensorDict:
-        return common.from_items(require_problem(instance, self.name))
+        return common.from_items(require_problem(instance, "bin_packing"))
 
     def to_solution(self, state: TensorDict, actions: Tensor) -> Solution:
         return self.bins_of(state, actions).tolist()

@@ -143,7 +143,7 @@ class KnapsackEnv(SelectionEnv):
         return KnapsackInstance(self.name, *common.to_items(state), to_numpy(state["values"]))
 
     def from_instance(self, instance: Instance) -> TensorDict:
-        items = require_problem(instance, self.name)
+        items = require_problem(instance, "knapsack")
         if items.weights.min() > items.capacity:
             raise UnsupportedInstanceError("no item fits")
         return common.from_items(items).update(from_numpy(values=items.values))

@@ -1,5 +1,7 @@
 """Bin packing: one bin fewer at a time, by exchanges with a pool of unpacked items whose prices rise."""
 
+from itertools import count
+
 import numpy as np
 
 from rl4co_like.problems import BinPackingInstance
@@ -9,6 +11,7 @@ from rl4co_like.solvers.graphs.anytime import Steps
 from rl4co_like.solvers.graphs.common import draw, random_state
 
 VISITS_PER_SLICE = 5000  # Python sees the clock and Ctrl-C only between compiled calls
+BINS_PER_PART, SLICES_PER_PART = 300, 20
 SAMPLE = 7  # items of a bin, and of the pool, among which an exchange is sought
 PRICE_STEP = 3.0  # the mean rise, in the item's weight
 MAX_DECAY = 0.3  # the share of their rises that all prices lose meanwhile
@@ -51,11 +54,20 @@ class BinPacking:
         best, bound, state = min(start, self.construct(), key=np.max), self._bound(), random_state(random)
         yield best.max() + 1, best
         while best.max() >= bound:
-            pool = _Pool(self.weights, self.capacity, best)
-            while pool.load:
+            # Prices rise once a round, so a large packing is searched in random parts.
+            used = int(best.max()) + 1
+            is_whole = used <= 4 * BINS_PER_PART
+            part = np.arange(used) if is_whole else np.sort(random.choice(used, BINS_PER_PART, replace=False))
+            items = np.flatnonzero(np.isin(best, part))
+            pool = _Pool(self.weights[items], self.capacity, np.searchsorted(part, best[items]))
+            for _ in count() if is_whole else range(SLICES_PER_PART):
                 pool.exchange(VISITS_PER_SLICE, MAX_DECAY * random.uniform(0.1, 1) ** 2, state)
-                yield best.max() + 1, best
-            best = pool.packing()
+                if not pool.load:
+                    best = best.copy()
+                    best[items] = part[pool.packing()]
+                    best = np.cumsum(np.bincount(best) > 0)[best] - 1
+                    break
+                yield used, best
             yield best.max() + 1, best
 
     def _bound(self) -> int:
