@@ -1,6 +1,7 @@
 """Graphs: DIMACS files, Gset's layout, and lists or tables of edges."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -197,6 +198,8 @@ def _edge_rows(text: str, options: ReadOptions) -> list[Line]:
         lines = [line.part(_ATTRIBUTES.sub(r"\1", line.text)) for line in lines]
     if lines and not lines[0].is_numbers():
         titles = set(map(column_key, lines[0].text.split()))
+        if titles & {"source", "target", "weight"} and not _names_ends(titles):
+            raise lines[0].error("expected the columns source and target")
         if _names_ends(titles) or (lines[1:] and all(line.is_numbers() for line in lines[1:])):
             lines = lines[1:]
     if not lines:
@@ -294,10 +297,16 @@ def _read_table(text: str, options: ReadOptions) -> _Graph | None:
 
 def _name_nodes(rows: list[Line], ends: list[str], weights: Floats | None) -> _Graph:
     """The nodes that the edges name: numbers in rising order, and other names as they first appear."""
-    names = list(dict.fromkeys(ends))
+    spellings = {end: " ".join(unicodedata.normalize("NFKC", end).split()) for end in ends}
+    ends = [spellings[end] for end in ends]
+    names, alike = list(dict.fromkeys(ends)), dict[str, str]()
     if all(re.fullmatch(r"[0-9]{1,15}(\.0*)?", name) for name in names):
         ends = [str(int(float(end))) for end in ends]
         names = sorted(set(ends), key=int)
+    for name in names:
+        if len(name) > 1 and (other := alike.setdefault(name.casefold().rstrip("."), name)) != name:
+            cause = f"{quote(name)} may be the node {quote(other)}; spell them alike, or further apart"
+            raise rows[ends.index(name) // 2].error(cause)
     if len(names) > MAX_NODES:
         raise rows[-1].error(f"{len(names):,} nodes are more than the limit of {MAX_NODES:,}")
     numbers = {name: number for number, name in enumerate(names)}

@@ -111,7 +111,9 @@ class ItemTableReader(Reader):
         columns = _find_columns(table, options)
         if not table.rows:
             raise table.header.error("no items follow this header")
-        rows = [line for line, _ in table.rows]
+        rows, (last, last_cells) = [line for line, _ in table.rows], table.rows[-1]
+        if {"total", "totals", "grandtotal", "sum"} & set(map(column_key, last_cells)):
+            raise last.error("this row looks like a total, not an item; remove it")
         numeric = {role: column for role, column in columns.items() if role != "name"}
         table = Table(table.header, table.delimiter, table.columns, table.rows, tuple(numeric.values()))
         cells = {role: table.plain_numbers(column) for role, column in numeric.items()}
