@@ -11,7 +11,19 @@ CUSTOMERS = "Clinic,30,40,09:00,12:00\nDairy,-30,40,08:00,09:15\n"
 
 
 @pytest.mark.parametrize(
-    "name", ["Main depot", "WAREHOUSE", "Dépôt", "Hub 2", "depot_1", "Zentrallager", "Leeds warehouse", "DC"]
+    "name",
+    [
+        "Main depot",
+        "WAREHOUSE",
+        "Dépôt",
+        "Hub 2",
+        "depot_1",
+        "Zentrallager",
+        "Leeds warehouse",
+        "DC",
+        "MainDepot",
+        "Factory",
+    ],
 )
 def test_the_depot_is_known_by_its_name(read, name):
     assert read(f"name,x,y,opens,closes\n{CUSTOMERS}{name},0,0,08:00,18:00", speed=50).depot == 2
@@ -73,6 +85,14 @@ def test_titles_with_prefixes_and_units(read, header):
     assert (instance.time_windows[1].tolist(), instance.service_times[1]) == ([10, 100], 5)
 
 
+def test_spaces_may_separate_the_cells(read):
+    assert read("  y  x\n  1  2\n  3  4").coordinates.tolist() == [[2, 1], [4, 3]]
+
+
+def test_minutes_from_zero_are_no_times_of_day(read):
+    assert read("x,y,ready,due\n0,0,0,1000\n3,4,500,600", speed=2).time_windows[1].tolist() == [500, 600]
+
+
 def test_column_can_name_the_coordinates(read):
     assert read("a,b\n1,2", columns={"a": "y", "b": "x"}).coordinates.tolist() == [[2, 1]]
 
@@ -83,6 +103,7 @@ def test_column_can_name_the_coordinates(read):
         ("service (hours)", "1.5"),
         ("service\uff08h\uff09", "1.5"),
         ("service_h", "1.5"),
+        ("service (decimal hours)", "1.5"),
         ("ServiceTimeSec", "5400"),
         ("service", "1.5 h"),
         ("service", "1h30"),
@@ -192,6 +213,9 @@ def test_a_path_goes_from_the_first_row_to_the_last(read):
     ("text", "options", "message"),
     [
         ("name,x,y,demand\nA,1,1,2", {"capacity": 5}, "line 2: .*--depot"),
+        ("name,x,y,ready,due\nA,1,1,0,99\nLeeds depot,0,0,5,50", {}, "line 3: .*--depot"),
+        ("name,x,y,load\nYard,1,1,0\nFactory,0,0,0\nA,1,1,1", {"capacity": 1}, "--depot"),
+        ("x,y,due,service (weeks)\n0,0,9,0", {}, "unit of 'service .weeks.' is unknown"),
         ("name,x,y\nA,1,1", {"depot": "B"}, "'B' is neither"),
         ("name,x,y\nA,1,1\nA,2,2", {"depot": "A"}, "line 3: --depot"),
         ("name,x,y\nDepot 1,1,1\nDepot 2,2,2", {}, "line 3: .*--problem mtvrp"),

@@ -154,7 +154,9 @@ def _parse_title(title: str) -> tuple[str | None, str]:
     title = without_accents(title)
     role, words = _role(column_key(title)), _WORDS.findall(title)
     if match := _BRACKETS.search(title):
-        return role, column_key((match[1] or match[2] or "").removeprefix("in "))
+        inside = match[1] or match[2] or ""
+        known = [key for key in map(column_key, inside.split()) if units.is_unit(key)]
+        return role, known[0] if len(known) == 1 else column_key(inside)
     unit = column_key(words[-1]) if words else ""
     if role or not (units.is_unit(unit) or unit in ("hhmm", "utc")):
         return role, ""

@@ -29,15 +29,14 @@ def place_points(points: Floats, options: ReadOptions, *, latitude_axis: int) ->
 
 
 def _look_like_degrees(points: Floats) -> bool:
-    """Places in a town or a country have long decimals, and lie close together but far from (0, 0)."""
+    """Places have two decimals or more, and lie together far from (0, 0), or all over the globe."""
     sizes = np.abs(points)
     if len(points) < 2 or points.shape[1] != 2 or (np.sort(sizes.max(axis=0)) > [90, 180]).any():
         return False
 
-    def have_more_decimals(count: int) -> bool:
-        return bool((np.abs(points - points.round(count)) > 1e-9).mean() >= 0.5)
-
     offset = np.maximum(points.min(axis=0), -points.max(axis=0)).max()
     spread = np.ptp(points, axis=0).max()
-    is_town = offset > max(5 * spread, 2) and have_more_decimals(1)
-    return is_town or (offset > max(spread, 10) and len(points) >= 4 and have_more_decimals(2))
+    is_town, is_country = offset > max(5 * spread, 2), offset > max(spread, 10)
+    is_world = sizes.max() > 100 and points.min() < 0
+    has_decimals = (np.abs(points - points.round(1)) > 1e-9).mean() >= 0.5
+    return bool(has_decimals and (is_town or ((is_country or is_world) and len(points) >= 4)))

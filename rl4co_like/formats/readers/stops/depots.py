@@ -18,7 +18,8 @@ _DEPOT = re.compile(
     r"magazzino|magazijn|armazem)(?![a-z])"
 )
 # These mark a depot only where the name has nothing else: "Hub 2", but not "Coffee Hub".
-_VAGUE = re.compile(r"\b(hub|base|dc|hq|headquarters|home ?base|start|origin)(?![a-z])")
+_BASE = re.compile(r"\b(hub|base|dc|hq|headquarters|home ?base|start|origin)(?![a-z])")
+_SITE = re.compile(r"\b(factory|plant|yard|home|office|terminal)(?![a-z])")
 _QUALIFIER = re.compile(
     r"\b(main|central|centrale?|principal|the|our|north|south|east|west|nord|sud|ost|[a-z])\b|[\W\d_]"
 )
@@ -97,23 +98,26 @@ def infer_depots(names: Sequence[list[Line]], evidence: Evidence) -> list[int]:
     """The rows whose names make them depots; none if the first row is to be taken.
 
     "Main depot" and "Warehouse 2" leave no doubt. "Berlin depot" needs evidence, as "Home Depot" is a shop.
+    So does "Hub" or "Factory", which counts only where no name has a plainer word.
     """
-    exact, sure, maybe = set(), set(), {}
+    exact, sure, maybe, vague = set(), set(), {}, {}
     for cells in names:
         for row, cell in enumerate(cells):
-            if (name := _plain(cell.text)) == "depot":
+            if _plain(cell.text) == "depot":
                 exact.add(row)
-            elif evidence.possible[row] and _is_depot_name(name):
-                sure.add(row)
-            elif evidence.possible[row] and _DEPOT.search(name):
+            elif not evidence.possible[row]:
+                continue
+            elif _DEPOT.search(words := _words(cell.text)):
                 maybe[row] = cell
+                sure |= {row} if _is_only(_DEPOT, words) else set()
+            elif (_is_only(_BASE, words) or _is_only(_SITE, words)) and (evidence.likely[row] or row == 0):
+                vague[row] = cell
     depots = exact | sure
-    likely = [
-        row for row in maybe if row not in depots and (evidence.likely[row] or (row == 0 and not depots))
-    ]
-    has_rival = exact or (evidence.likely[0] and 0 not in depots and 0 not in maybe)
-    doubtful = likely if has_rival else [] if depots or likely else list(maybe)
-    for row in doubtful[:1]:
+    maybe = {row: cell for row, cell in (maybe or ({} if exact else vague)).items() if row not in depots}
+    likely = [row for row in maybe if evidence.likely[row] or (row == 0 and not depots)]
+    has_rival = bool(exact) or (evidence.likely[0] and 0 not in depots and 0 not in maybe)
+    has_rival |= len({_QUALIFIER.sub("", _words(vague[row].text)) for row in likely if row in vague}) > 1
+    for row in (likely if has_rival else []) if depots or likely else maybe:
         raise maybe[row].error(f"{quote(maybe[row].text)} may be a depot or a customer; give --depot NAME")
     return sorted({*depots, *likely})
 
@@ -134,8 +138,15 @@ def _plain(text: str) -> str:
     return " ".join(without_accents(text).casefold().replace("_", " ").split())
 
 
-def _is_depot_name(text: str) -> bool:
-    rest, count = _DEPOT.subn(" ", name := _plain(text))
-    if not count:
-        rest, count = _VAGUE.subn(" ", name)
+def _words(text: str) -> str:
+    return _plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))
+
+
+def _is_only(noun: re.Pattern[str], words: str) -> bool:
+    """Whether the words are this noun, with at most a number or a word such as "main"."""
+    rest, count = noun.subn(" ", words)
     return bool(count) and not _QUALIFIER.sub("", rest)
+
+
+def _is_depot_name(text: str) -> bool:
+    return _is_only(_DEPOT, words := _words(text)) or _is_only(_BASE, words)

@@ -4,6 +4,9 @@ import math
 import re
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
@@ -23,7 +26,7 @@ from rl4co_like.formats.readers.stops.columns import (
 from rl4co_like.formats.readers.stops.coordinates import place_points
 from rl4co_like.formats.readers.stops.times import Times, read_times
 from rl4co_like.formats.readers.stops.units import DEGREES, LENGTHS, MASSES, VOLUMES, Column, convert
-from rl4co_like.formats.tables import Table, column_key, find_header, find_table, is_numeral
+from rl4co_like.formats.tables import Table, column_key, find_header, find_table, is_numeral, split_grid
 from rl4co_like.formats.text import Line, quote
 from rl4co_like.problems import Distances, Instance, StopsInstance, VehicleType
 from rl4co_like.problems.fields import Floats, format_number
@@ -41,18 +44,25 @@ class StopsReader(Reader):
     priority = -1
 
     def matches(self, text: str) -> bool:
-        return not _NO_TABLE.search(text) and find_header(text, is_header) is not None
+        return self.accepts(text, ReadOptions(Path()))
 
     def accepts(self, text: str, options: ReadOptions) -> bool:
-        return (
-            not _NO_TABLE.search(text)
-            and find_header(text, lambda keys: _is_header(keys, options)) is not None
-        )
+        is_wanted = partial(_is_header, options=options)
+        return not _NO_TABLE.search(text) and find_header(_delimited(text), is_wanted) is not None
 
     def read(self, text: str, options: ReadOptions) -> list[Instance]:
-        table = find_table(options.path, text, lambda keys: _is_header(keys, options))
+        table = find_table(options.path, _delimited(text), partial(_is_header, options=options))
         assert table is not None
         return [_read(_without_sums(with_units_row(table)), options)]
+
+
+def _delimited(text: str) -> str:
+    """With tabs in place of spaces, if those alone separate a header and the row below it."""
+    grid = split_grid(Path(), text, 5)
+    for (_, titles), (_, cells) in pairwise(grid.rows if not grid.delimiter else ()):
+        if len(titles) == len(cells) and is_numeral(cells[-1]) and is_header(set(map(column_key, titles))):
+            return re.sub(r"(?m)(?<=\S)[^\S\n]++", "\t", text)
+    return text
 
 
 def _is_header(keys: set[str], options: ReadOptions) -> bool:

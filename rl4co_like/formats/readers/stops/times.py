@@ -57,7 +57,8 @@ class Times:
         windows = np.stack([self.opens, self.closes], axis=1)
         added = sum(depot >= len(windows) for depot in depots)
         windows = np.pad(windows, ((0, added), (0, 0)), constant_values=np.nan)
-        if self.is_clock and (windows[:, 1] < windows[:, 0]).any() and self.epoch is None:
+        is_overnight = (windows[:, 1] < windows[:, 0]).any() or (windows[depots, 1] > _DAY).any()
+        if self.is_clock and is_overnight and self.epoch is None:
             _pass_midnight(windows, depots, self.rows)
         return {
             "time_windows": np.where(np.isnan(windows), [0, np.inf], windows),
@@ -88,7 +89,7 @@ def read_times(columns: dict[str, Column], options: ReadOptions) -> Times:
     unit, is_clock = "min", True
     if any(is_date(cell.text) for cell in filled):
         opens, closes, epoch = read_dates(earliest, latest, units, settle)
-    elif _are_times_of_day(filled, units, options, settle):
+    elif _are_times_of_day(filled, units, settle):
         opens, closes = (np.array([_time_of_day(cell) for cell in cells]) for cells in (earliest, latest))
     else:
         is_clock = False
@@ -125,7 +126,7 @@ def _split_window(cell: Line) -> list[Line]:
     return list(map(cell.part, parts))
 
 
-def _are_times_of_day(cells: list[Line], units: list[str], options: ReadOptions, settle: str) -> bool:
+def _are_times_of_day(cells: list[Line], units: list[str], settle: str) -> bool:
     """Whether the bounds are times of day. 0850 and 09.10 are; 850 and 9.10 may also be plain numbers."""
     texts = [cell.text for cell in cells]
     if not texts:
@@ -142,16 +143,14 @@ def _are_times_of_day(cells: list[Line], units: list[str], options: ReadOptions,
     is_hhmm, is_dotted = (all(map(pattern.fullmatch, texts)) for pattern in (_HHMM, _DOTTED))
     if not (is_hhmm or is_dotted):
         return False
-    is_padded = {len(text) for text in texts} == {4 if is_hhmm else 5} and any(
-        text[0] == "0" for text in texts
-    )
+    is_padded = any(re.fullmatch(r"0[1-9][.,]?\d\d", text) for text in texts)
     if is_padded and not any(DURATIONS.get(unit, 3600) != 3600 for unit in units):
         return True
     if any(unit in DURATIONS for unit in units):
         return False
     hours = [float(text.replace(",", ".")) / (100 if is_hhmm else 1) for text in texts]
     # Plain numbers mostly count from 0, and decimal hours go by quarters.
-    in_daytime = min(filter(None, hours), default=0) >= 4 and (all(hours) or options.speed is not None)
+    in_daytime = min(filter(None, hours), default=0) >= 4 and (all(hours) or 23.5 < max(hours) < 24)
     has_minutes = is_hhmm or any(re.search(r"[.,](?!(0|00|25|5)$)", text) for text in texts)
     if in_daytime and has_minutes:
         cell = next(cell for cell in reversed(cells) if is_hhmm or not cell.text.isdigit())
@@ -176,6 +175,11 @@ def _time_of_day(cell: Line) -> float:
 
 def _durations(column: Column) -> list[tuple[Decimal | None, str]]:
     """Service times with their units. 1:30 and 1h30 are 90 minutes."""
+    if column.unit not in DURATIONS and not re.fullmatch(r"[hms]*|optional|time|duration", column.unit):
+        raise column.table.header.error(
+            f"the unit of {quote(column.title)} is unknown; "
+            f"give --column '{column.title}=service:min', or h or s"
+        )
     cells = column.cells()
     matches = [_HOURS_AND_MINUTES.fullmatch(cell.text) for cell in cells]
     rest = [cell.part("") if match else cell for cell, match in zip(cells, matches, strict=True)]
@@ -209,7 +213,9 @@ def _pass_midnight(windows: Floats, depots: list[int], rows: list[Line]) -> None
     windows[wraps, 1] += _DAY
     start, end = windows[depots, 0].min(), windows[depots, 1].max()
     if np.isnan(start):
-        raise rows[wraps.argmax()].error("this window passes midnight, so the depot needs an earliest time")
+        raise rows[wraps.argmax() if wraps.any() else depots[0]].error(
+            "this window passes midnight, so the depot needs an earliest time"
+        )
     end = start + _DAY if np.isnan(end) else end
     for node in np.setdiff1d(np.flatnonzero(~np.isnan(windows).all(axis=1)), depots):
         opens, closes = windows[node]
