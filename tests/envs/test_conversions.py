@@ -7,7 +7,20 @@ import torch
 from rl4co_like.envs import get_env, get_env_class
 from rl4co_like.problems import JobShopInstance, RoutingInstance, UnsupportedInstanceError, verify
 
-READ_FROM_FILES = ["tsp", "atsp", "cvrp", "cvrptw", "op", "jssp", "fjsp", "pfsp", "smtwtp"]
+READ_FROM_FILES = [
+    "tsp",
+    "atsp",
+    "shpp",
+    "hfvrp",
+    "pcvrptw",
+    "cvrp",
+    "cvrptw",
+    "op",
+    "jssp",
+    "fjsp",
+    "pfsp",
+    "smtwtp",
+]
 POINTS = [[0, 0], [30, 40], [-30, 40], [0, 81]]
 LOADS = {"demands": [0, 4, 4, 3], "capacity": 8}
 WINDOWS = {"time_windows": [[500, 601], [500, 530], [540, 600], [0, 545]], "service_times": [0, 5, 5, 5]}
@@ -32,7 +45,7 @@ def test_the_verifier_agrees_with_the_reward_and_the_way_back_loses_nothing(name
         assert env.get_reward(state[None], again).item() == pytest.approx(reward, abs=1e-5, rel=1e-5)
 
 
-@pytest.mark.parametrize("name", ["tsp", "atsp", "cvrp", "op", "jssp", "fjsp", "pfsp", "smtwtp"])
+@pytest.mark.parametrize("name", ["tsp", "atsp", "shpp", "cvrp", "op", "jssp", "fjsp", "pfsp", "smtwtp"])
 def test_solutions_carry_over_from_a_converted_instance(name):
     env = small_env(name)
     original = env.reset(batch_size=[1])
@@ -42,15 +55,6 @@ def test_solutions_carry_over_from_a_converted_instance(name):
     assert actions.equal(env.greedy_solution(original))
     cost = verify(instance, env.to_solution(start[0], actions[0])).cost
     assert cost == pytest.approx(env.get_reward(original, actions).abs().item(), rel=1e-5)
-
-
-def test_a_path_is_a_tour_that_keeps_the_edge_between_its_ends(one):
-    env = get_env("shpp")
-    state = env.reset(one(locs=POINTS))[0]
-    instance = env.to_instance(state)
-    assert verify(instance, env.to_solution(state, torch.tensor([0, 2, 1, 3, 3]))).feasible
-    assert not verify(instance, [0, 1, 3, 2]).feasible
-    assert env.to_actions(state, [1, 3, 0, 2]) == env.to_actions(state, [3, 1, 2, 0]) == [0, 2, 1, 3]
 
 
 def test_the_mask_of_a_converted_instance_follows_its_clock_speed_and_rounding(all_solutions):

@@ -1,22 +1,21 @@
 """The shortest Hamiltonian path problem: from the first city to the last, through all the others."""
 
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor
 
 from rl4co_like.envs.common.coordinates import in_unit_square
 from rl4co_like.envs.common.features import State
-from rl4co_like.envs.common.solving import to_numpy
+from rl4co_like.envs.common.solving import from_numpy, to_numpy
 from rl4co_like.envs.common.tensors import as_rows
 from rl4co_like.envs.common.validation import reject_where
+from rl4co_like.envs.routing.common.base import require_points
 from rl4co_like.envs.routing.common.depots import DepotTourFeatures
 from rl4co_like.envs.routing.geometry import length_through
 from rl4co_like.envs.routing.tsp import TSPGenerator, VisitOnceEnv
-from rl4co_like.problems import Instance, RoutingInstance, Solution
+from rl4co_like.problems import Instance, RoutingInstance
 
 
 class SHPPGenerator(TSPGenerator):
@@ -93,14 +92,10 @@ class SHPPEnv(VisitOnceEnv):
         reject_where(last != goal, lambda at: f"the path ends at node {int(last[at])}, not at node {goal}")
 
     def to_instance(self, state: TensorDict) -> Instance:
-        """A path from the first node to the last is a tour that keeps the edge between them."""
-        locs = to_numpy(state["locs"])
-        ends = np.array([[0, len(locs) - 1]]) if len(locs) > 2 else None
-        return RoutingInstance(self.name, "tsp", locs, fixed_edges=ends)
+        return RoutingInstance(self.name, "shpp", to_numpy(state["locs"]))
 
-    def to_actions(self, state: TensorDict, solution: Solution) -> Sequence[int]:
-        rest = solution[solution.index(0) + 1 :] + solution[: solution.index(0)]
-        return [0, *(rest if rest[-1:] == [len(rest)] else rest[::-1])]
+    def from_instance(self, instance: Instance) -> TensorDict:
+        return from_numpy(locs=require_points(instance, "shpp")[1])
 
     @staticmethod
     def render(td: State, actions: Tensor | None = None, ax: Any = None) -> Any:

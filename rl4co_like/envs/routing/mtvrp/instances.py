@@ -88,8 +88,9 @@ def check_entries(td: TensorDict) -> dict[str, Tensor]:
         refuse_where(counts != depots, dims, f"a batch has one 'num_depots', here {depots}, but it differs")
     if count <= depots:
         raise InputError(f"'locs' holds no customer: it has {count} rows, and 'num_depots' is {depots}")
+    lacks_depots = "demand_linehaul" in td and td["demand_linehaul"].shape[dims:] == (count - depots,)
+    size = count - depots * lacks_depots
     for key in DEMAND_KEYS[: 1 + ("demand_backhaul" in td)]:
-        size = count - depots if key in td and td[key].shape[dims:] == (count - depots,) else count
         given[key] = _with_depots(loads.as_load(require_non_negative(td, key, batch, (size,))), count)
         refuse_where(given[key][..., :depots] != 0, dims, f"{key!r} is not 0 at the depot")
     if "service_time" in td:

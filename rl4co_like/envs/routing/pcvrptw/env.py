@@ -48,7 +48,7 @@ class PCVRPTWEnv(CVRPTWEnv):
     name = "pcvrptw"
     generator_class = PCVRPTWGenerator
     features = PCVRPTWFeatures()
-    greedy_rule = "time-oriented nearest neighbour, among customers worth their detour"
+    greedy_rule = "time-oriented nearest neighbour, keeping the routes that pay"
     state_only_keys = (*CVRPTWEnv.state_only_keys, "vehicles_left")
     drawn_amounts: ClassVar[str | None] = "penalty"
     has_pure_rewards = True
@@ -94,13 +94,21 @@ class PCVRPTWEnv(CVRPTWEnv):
         return super()._get_reward(td, actions) - missed.sum(-1)
 
     def greedy_priorities(self, state: State) -> Tensor:
-        """A customer should pay for its share of the round trip, and for half the leg to it."""
-        cost = 2 * state["way_home"] * state["demand_units"] / state["load_limit"]
-        cost = cost + state["distances"] / 2 * state["current_node"].bool()
-        is_worth = pad(state["penalty"], (1, 0)) > cost
+        """A route begins with any customer, and goes on with those whose penalty pays for the way there."""
+        home, here = state["way_home"], state["current_node"]
+        cost = state["distances"] + (home - home.gather(-1, here)) / 2
+        is_worth = (pad(state["penalty"], (1, 0)) > cost) | (here == 0)
         priorities = super().greedy_priorities(state)
-        stops = ~(is_worth & state["action_mask"]).any(-1, keepdim=True)
+        stops = ~(is_worth & state["action_mask"])[..., 1:].any(-1, keepdim=True)
         return depot_last(priorities.where(is_worth, priorities[..., :1] / 2), unless=stops)
+
+    def greedy_solution(self, td: TensorDict) -> Tensor:
+        """Without the routes that are longer than their customers' penalties."""
+        actions = super().greedy_solution(td)
+        gains = pad(td["penalty"], (1, 0)).gather(-1, actions) - self._leg_costs(td, pad(actions, (1, 0)))
+        routes = (pad(actions, (1, 0))[..., :-1] == 0).cumsum(-1) - 1
+        is_dropped = torch.zeros_like(gains).scatter_add_(-1, routes, gains).gather(-1, routes) <= 0
+        return actions.masked_fill(is_dropped, 0).gather(-1, is_dropped.argsort(dim=-1, stable=True))
 
     @classmethod
     def _require_visits(cls, td: State, actions: Tensor) -> Tensor:
