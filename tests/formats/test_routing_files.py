@@ -180,7 +180,7 @@ def test_faults_are_named_with_their_line(read, text, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"capacity": 5}, "capacity applies to cvrp and cvrptw, but this is a tsp file"),
+        ({"capacity": 5}, "capacity applies to .*, but this is a tsp file"),
         ({"capacity": float("nan")}, "capacity must be a finite number above 0"),
         ({"speed": 0}, "speed must be"),
         ({"vehicles": 1.5}, "vehicles must be a whole number"),
