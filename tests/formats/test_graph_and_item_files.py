@@ -133,7 +133,7 @@ def test_several_instances_keep_their_names_unless_those_are_paths(write):
         (DIMACS.replace("p edge 4 3\n", ""), None, "line 2: .*p edge"),
         (DIMACS.replace("4 3", "4000000 3"), "mis", "line 2: .*limit"),
         (DIMACS + "n 1 2\nn 1 3\n", "mis", "line 7: .*second weight"),
-        (DIMACS, "tsp", "tsp"),
+        (DIMACS, "jssp", "no jssp"),
         ("5 6\n1 2 1\n2 3 1\n", None, "line 1: .*6 edges"),
         ("5 9\n1 2\n2 3\n", "mis", "line 1: .*9 edges"),
         ("4 2\n1 2 3\n1 2 3\n", "max_cut", "line 3: .*line 2"),

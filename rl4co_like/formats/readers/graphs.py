@@ -11,10 +11,10 @@ import numpy as np
 
 from rl4co_like.formats.base import Reader, ReadOptions, first_line
 from rl4co_like.formats.tables import column_key, find_header, find_table
-from rl4co_like.formats.text import Line, quote, read_integers, read_numbers
+from rl4co_like.formats.text import Line, quote, read_integers, read_numbers, require_width
 from rl4co_like.limits import MAX_NODES
 from rl4co_like.problems import ColoringInstance, IndependentSetInstance, Instance, MaxCutInstance
-from rl4co_like.problems.fields import Floats, Integers
+from rl4co_like.problems.fields import Floats, Integers, format_number
 
 _PROBLEMS = ("graph_coloring", "mis", "max_cut")
 _CHOICE = "choose with --problem graph_coloring, mis or max_cut"
@@ -143,7 +143,10 @@ class EdgeListReader(Reader):
                     raise header.error("this file can be read as max_cut or as pfsp; choose with --problem")
                 implied = "max_cut"
         else:
-            weights = _split_weights(lines)[1]
+            last_words = (line.part(line.text.split()[-1]) for line in lines)
+            weights = (
+                np.array([word.as_number("a weight") for word in last_words]) if _has_weights(lines) else None
+            )
             graph = _name_nodes(lines, [word for line in lines for word in line.text.split()[:2]], weights)
         return [graph.to_instance(options, implied)]
 
@@ -222,20 +225,11 @@ def _is_header(line: Line, rows: list[Line]) -> bool:
     return edges == len(rows) and nodes >= highest
 
 
-def _split_weights(rows: list[Line]) -> tuple[list[Line], Floats | None]:
-    """Each row's two nodes, and the weights `[rows]` if the rows have any."""
-    width = 3 if rows and rows[0].width() == 3 else 2
-    for row in rows:
-        if row.width() != width:
-            expected = "two nodes and a weight" if width == 3 else "two nodes"
-            raise row.error(f"expected {expected}, but found {row.width()} values: {quote(row.text)}")
-    if width == 2:
-        return rows, None
-    parts = [row.text.rsplit(maxsplit=1) for row in rows]
-    pairs, weights = (
-        [row.part(part[side]) for row, part in zip(rows, parts, strict=True)] for side in (0, 1)
-    )
-    return pairs, read_numbers(weights, "a weight")
+def _has_weights(rows: list[Line]) -> bool:
+    """Whether every row has a weight after its two nodes. Otherwise none may."""
+    has_weights = bool(rows) and rows[0].width() == 3
+    require_width(rows, 2 + has_weights, "two nodes" + " and a weight" * has_weights)
+    return has_weights
 
 
 def _read_numbered(nodes: Line, edges: Line, rows: list[Line], first: int | None = None) -> _Graph:
@@ -243,12 +237,14 @@ def _read_numbered(nodes: Line, edges: Line, rows: list[Line], first: int | None
     size, count = nodes.as_integer("the number of nodes", 1), edges.as_integer("the number of edges", 0)
     if size > MAX_NODES:
         raise nodes.error(f"{size:,} nodes are more than the limit of {MAX_NODES:,}")
-    pairs, weights = _split_weights(rows)
-    ends = read_integers(pairs, "a node", minimum=0).reshape(-1, 2)
-    first = int(ends.min(initial=1)) if first is None else first
-    for row, side in np.argwhere((ends < first) | (ends >= size + first))[:1]:
-        raise rows[row].error(f"node {ends[row, side]} is not among {first} to {size + first - 1}")
-    graph = _Graph(size, rows, ends - first, weights)
+    meanings = ("a node", "a node", "a weight")[: 2 + _has_weights(rows)]
+    numbers = read_numbers(rows, *meanings).reshape(-1, len(meanings))
+    ends, weights = numbers[:, :2], numbers[:, 2] if len(meanings) == 3 else None
+    first = int(ends.all()) if first is None else first
+    for row, side in np.argwhere((ends < first) | (ends >= size + first) | (ends % 1 > 0))[:1]:
+        node = format_number(ends[row, side])
+        raise rows[row].error(f"node {node} is not among {first} to {size + first - 1}")
+    graph = _Graph(size, rows, ends.astype(np.int64) - first, weights)
     # Published files count their lines, or their edges, or each edge in both directions.
     if count != len(rows) and count not in np.array([1, 2]) * len(graph.distinct_rows()[0]):
         raise edges.error(f"the header announces {count} edges, but there are {len(rows)}")
