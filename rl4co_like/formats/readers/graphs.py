@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
@@ -60,11 +59,12 @@ class _Graph:
                 raise options.error(f"{problem} would ignore the {kind} weights; {_CHOICE}")
         rows, first_of = self.distinct_rows()
         rows = rows[self.ends[rows, 0] != self.ends[rows, 1]]
-        graph: Any = options.name, self.size, self.ends[rows]
+        graph = options.name, self.size, self.ends[rows]
         if problem == "graph_coloring":
             return ColoringInstance(*graph, labels=self.labels)
         if problem == "mis":
-            return IndependentSetInstance(*graph, self.node_weights, labels=self.labels)
+            weights = np.ones(self.size) if self.node_weights is None else self.node_weights
+            return IndependentSetInstance(*graph, weights, labels=self.labels)
         if self.edge_weights is None:
             return MaxCutInstance(*graph, labels=self.labels)
         # Only the same weight in the other direction is surely the same edge, and not one to add to it.
@@ -105,7 +105,7 @@ class DimacsReader(Reader):
         form, *counts = header.words()
         if form.text.lower() not in _DIMACS_KINDS or len(counts) != 2:
             raise header.error(f"expected 'p edge NODES EDGES', not {quote('p ' + header.text)}")
-        graph = _read_numbered(*counts, kinds["e"], first=1)
+        graph = _read_numbered(counts, kinds["e"], first=1)
         if kinds["n"]:
             graph = replace(graph, node_weights=_read_node_weights(kinds["n"], graph.size))
         return [graph.to_instance(options, _implied_problem(graph, form.text.lower(), kinds["c"], options))]
@@ -137,7 +137,7 @@ class EdgeListReader(Reader):
             return [graph.to_instance(options, implied)]
         header, *rows = lines = _edge_rows(text, options)
         if _is_header(header, rows):
-            graph = _read_numbered(*header.words(), rows)
+            graph = _read_numbered(list(header.words()), rows)
             if _is_gset(text) and implied is None:
                 if graph.size == 3 and options.problem is None:
                     raise header.error("this file can be read as max_cut or as pfsp; choose with --problem")
@@ -232,8 +232,9 @@ def _has_weights(rows: list[Line]) -> bool:
     return has_weights
 
 
-def _read_numbered(nodes: Line, edges: Line, rows: list[Line], first: int | None = None) -> _Graph:
+def _read_numbered(header: list[Line], rows: list[Line], first: int | None = None) -> _Graph:
     """Edges under a header. Nodes count from `first`, or else from 1 unless there is a node 0."""
+    nodes, edges = header
     size, count = nodes.as_integer("the number of nodes", 1), edges.as_integer("the number of edges", 0)
     if size > MAX_NODES:
         raise nodes.error(f"{size:,} nodes are more than the limit of {MAX_NODES:,}")

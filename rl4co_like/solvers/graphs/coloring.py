@@ -131,7 +131,7 @@ def _evolve(matrix: csr_array, colors: int, start: Integers, random: np.random.G
     size = len(start)
     pair, elite = [start, start], random.integers(colors, size=size)
     while True:
-        cycle = []
+        cycle: list[TabuSearch] = []
         for _ in range(GENERATIONS_PER_CYCLE):
             searches = []
             for child in pair:

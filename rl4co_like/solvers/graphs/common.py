@@ -47,7 +47,7 @@ def draw(state: Integers, bound: int) -> int:
     return ((state[0] >> 32 & 0x7FFFFFFF) * bound) >> 31
 
 
-def build_queue(priorities: Floats) -> Floats:
+def build_queue(priorities: Floats | Integers) -> Floats:
     """A tournament tree `[2 * leaves]`: entry i is the larger of 2i and 2i + 1. Absent nodes have -1."""
     levels = [np.full(1 << (len(priorities) - 1).bit_length(), -1.0)]
     levels[0][: len(priorities)] = priorities

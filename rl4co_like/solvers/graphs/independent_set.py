@@ -101,7 +101,7 @@ class IndependentSet:
         """Andrade, Resende and Werneck's move: neighbours that only one chosen node blocks replace it."""
         blockers = self.matrix @ chosen
         promise = self.matrix @ (self.weights * (blockers == 1)) > self.weights
-        for node in np.flatnonzero(promise & (chosen == 1)):
+        for node in np.flatnonzero(promise & (chosen == 1)).tolist():
             rivals = (around := self._neighbours(node))[blockers[around] == 1]
             for first in rivals:
                 group, left = [], np.append(first, rivals[rivals != first])

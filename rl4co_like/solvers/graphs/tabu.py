@@ -112,16 +112,16 @@ def _search(
                 least = min(least, beside[node, color] if is_free else np.int32(BARRED))
             if least - mended <= lowest:
                 ties = ties + 1 if least - mended == lowest else 1
-                lowest = least - mended
+                lowest = int(least - mended)
                 if draw(state, ties) == 0:
                     mover = node
         work += length * (colors + 30) + 100
         if mover < 0:
             continue
         old = current[mover]
-        least, ties = lowest + (1 if is_partial else beside[mover, old]), 0
+        wanted, ties = lowest + (1 if is_partial else beside[mover, old]), 0
         for color in range(colors):
-            if beside[mover, color] == least and (tabu[mover, color] < now or lowest < record):
+            if beside[mover, color] == wanted and (tabu[mover, color] < now or lowest < record):
                 ties += 1
                 target = color if draw(state, ties) == 0 else target
         expiry = now + length * 6 // 10 + draw(state, counters[TENURE])

@@ -57,9 +57,9 @@ class Knapsack:
         return chosen
 
     def steps(self, start: Integers, random: np.random.Generator) -> Steps:
-        yield -(self.values @ start), start
+        yield -int(self.values @ start), start
         chosen = max(start, self.construct(), key=self.values.__matmul__).copy()
-        yield -(self.values @ chosen), chosen
+        yield -int(self.values @ chosen), chosen
         free_value = self.values[self.weights == 0].sum()
         core = _Core(self.weights[self.order], self.values[self.order], self.capacity)
         core.best_value = int(self.values @ chosen - free_value)
