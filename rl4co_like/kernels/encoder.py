@@ -15,6 +15,8 @@ from rl4co_like.kernels.reference import split_heads
 _WIDEST_VECTOR = 16
 _MIN_DENSE_NUMBERS = 2**16
 """Below this many inputs, laying out the weights costs more than the kernel saves."""
+_MIN_QUERIES = 4
+"""With fewer for each instance, the same holds for laying out its keys and values."""
 
 
 class _Setting(threading.local):
@@ -89,6 +91,11 @@ def dense(rows: Tensor, *parameters: Tensor) -> Tensor:
     return linear(rows.relu_(), *parameters[2:]) if len(weights) > 1 else rows
 
 
+def _kernels_attend(width: int, heads: int, *tensors: Tensor | None) -> bool:
+    """The kernel takes four heads at a time."""
+    return heads % 4 == 0 and _kernels_serve(width / heads, *tensors)
+
+
 def self_attention(
     projections: Tensor, heads: int, edges: Tensor | None = None, edge_scales: Tensor | None = None
 ) -> Tensor:
@@ -106,15 +113,37 @@ def self_attention(
         require_shape("edge_scales", edge_scales, (heads,))
     # In float32 the kernel is still faster than torch's attention is in bfloat16.
     exact = projections.float() if projections.is_cpu and projections.dtype == torch.bfloat16 else projections
-    if _kernels_serve(width // (3 * heads), exact, edges, edge_scales):
-        from rl4co_like.kernels.cpu.attention import SelfAttention
+    if _kernels_attend(width // 3, heads, exact, edges, edge_scales):
+        from rl4co_like.kernels.cpu.attention import Attention
 
-        return SelfAttention.apply(exact, heads, edges, edge_scales).to(projections.dtype)
+        return Attention.apply(heads, edges, edge_scales, exact.contiguous()).to(projections.dtype)
     queries, keys, values = (split_heads(part, heads) for part in projections.chunk(3, -1))
     bias = None
     if edges is not None and edge_scales is not None:
         bias = (edge_scales[:, None, None] * edges.detach()[:, None]).to(queries.dtype)
     return scaled_dot_product_attention(queries, keys, values, bias).transpose(1, 2).flatten(-2)
+
+
+def cross_attention(queries: Tensor, keys: Tensor, values: Tensor, heads: int, mask: Tensor) -> Tensor | None:
+    """The kernel's attention from `queries [B, L, D]` to the nodes `[B, N, D]` that `mask [B, L, N]` allows.
+
+    It is None for what torch serves better, or alone: few queries, broadcasting, or a row without a node.
+    """
+    if not (queries.dim() == keys.dim() == 3 and keys.shape == values.shape and mask.dtype == torch.bool):
+        return None
+    batch, count, width = queries.shape
+    fits = keys.shape[::2] == (batch, width) and mask.shape == (batch, count, keys.shape[1])
+    if not (fits and count >= _MIN_QUERIES and _kernels_attend(width, heads, queries, keys, values)):
+        return None
+    from rl4co_like.kernels.cpu.attention import Attention
+    from rl4co_like.kernels.cpu.tiles import MASKED
+
+    allowed = mask.view(torch.uint8)  # Torch vectorises neither sums nor choices over booleans.
+    if not allowed.amax(-1).all():
+        return None
+    return Attention.apply(
+        heads, (1 - allowed).float(), queries.new_full((heads,), MASKED), queries, keys, values
+    )
 
 
 def instance_norm(hidden: Tensor, weight: Tensor, bias: Tensor, epsilon: float = 1e-5) -> Tensor:

@@ -20,11 +20,11 @@ def guarded_memory():
 
     def run_on_copies(job, **changes):
         job._set(changes)
-        guarded = {}
+        guarded, copies = {}, {}
         for name, tensor in job.given.items():
             if isinstance(tensor, Tensor):
                 own = tensor.detach().numpy().reshape(-1).view(np.uint8)
-                copy = np.pad(own, MARGIN, constant_values=POISON)
+                copy = copies.setdefault(id(tensor), np.pad(own, MARGIN, constant_values=POISON))
                 setattr(job.job, name, copy.ctypes.data + MARGIN)
                 guarded[name] = own, copy
         fault = run(job)

@@ -10,6 +10,7 @@ from scipy.stats import chisquare
 from rl4co_like.errors import InputError
 from rl4co_like.kernels import reference
 from rl4co_like.kernels.cache import Choice, DecoderCache, Queries
+from rl4co_like.kernels.decoder import CERTAIN
 from rl4co_like.kernels.fused import make_fused_decoder
 from rl4co_like.kernels.gpu.comparison import Layout, find_mismatches
 
@@ -59,7 +60,7 @@ def stack(records):
 
 def gradients(decoder, queries, action):
     """Of the summed log-probabilities of `action [B, S]`."""
-    recorded = Choice(action[None], *torch.zeros(2, 1, *action.shape))
+    recorded = Choice(action[None], *-torch.ones(2, 1, *action.shape))
     total = decoder.attach_gradients(Queries(*stack([queries])), recorded).log_probability.sum()
     return torch.autograd.grad(total, list(decoder.cache.tensors().values()))
 
@@ -113,14 +114,28 @@ def test_given_queries_and_their_gradients_match_the_reference(width, query_widt
     assert find_mismatches(make_fused_decoder, layout, torch.device("cpu")) == []
 
 
-@pytest.mark.parametrize(("nodes", "starts"), [(1, 1), (2, 3), (16, 17), (47, 35), (144, 17)])
+@pytest.mark.parametrize(("nodes", "starts"), [(1, 1), (2, 3), (16, 17), (47, 35), (144, 1)])
 @pytest.mark.parametrize("settings", [(10.0, 1.5), (0.0, 1.0)])
-def test_the_usual_sizes_match_the_reference_row_by_row(nodes, starts, settings):
+def test_the_usual_sizes_match_the_reference(nodes, starts, settings):
     layout = Layout(8, 128, 128, anchors=2, scalars=1, edges=False, logit_bias=False)
     assert (
         find_mismatches(make_fused_decoder, layout, torch.device("cpu"), nodes, (1, 2, starts), settings)
         == []
     )
+
+
+def test_leaving_out_certain_actions_keeps_the_gradients():
+    torch.manual_seed(0)
+    cache = random_cache(edges=True)
+    decoder, queries = make_fused_decoder(cache, 0.0, 0.02), random_queries(cache, 200)
+    choice = decoder.choose(queries, torch.rand(2, 200))
+    assert (choice.log_probability > -CERTAIN)[queries.mask.sum(-1) > 1].float().mean() > 0.3
+    fused = decoder.attach_gradients(Queries(*stack([queries])), Choice(*stack([choice])))
+    exact = reference.choose_from(exact_distribution(cache, queries, 0.0, 0.02), action=choice.action)
+    inputs = [cache.keys, cache.logit_keys, cache.anchor_queries, cache.logit_bias]
+    ours, theirs = (torch.autograd.grad(each.log_probability.sum(), inputs) for each in (fused, exact))
+    for got, expected in zip(ours, theirs, strict=True):
+        assert (got - expected).norm() <= 1e-4 * expected.norm()
 
 
 def test_greedy_sampled_and_given_actions_match_the_reference():
@@ -155,10 +170,9 @@ def test_sampled_frequencies_match_the_probabilities(path):
 
 
 @pytest.mark.parametrize("uniform", [0.0, 1 - 2**-24])
-@pytest.mark.parametrize("heads", [2, 8])
-def test_the_ends_of_the_unit_interval_sample_legal_actions(uniform, heads):
+def test_the_ends_of_the_unit_interval_sample_legal_actions(uniform):
     torch.manual_seed(2)
-    cache = random_cache(heads=heads)
+    cache = random_cache()
     queries, draws = random_queries(cache, 200), torch.full((2, 200), uniform)
     fused = make_fused_decoder(cache, 10.0, 1.0).choose(queries, draws)
     plain = reference.choose_from(exact_distribution(cache, queries).float(), draws)

@@ -5,10 +5,12 @@ from itertools import pairwise
 import pytest
 import torch
 from hypothesis import given, strategies as st
+from torch.nn.functional import scaled_dot_product_attention
 
 from rl4co_like.kernels.cpu.normalization import normalize
 from rl4co_like.kernels.cpu.vectors import HAS_BFLOAT16, HAS_MATRIX_UNIT
-from rl4co_like.kernels.encoder import dense, instance_norm, self_attention, use_kernels
+from rl4co_like.kernels.encoder import cross_attention, dense, instance_norm, self_attention, use_kernels
+from rl4co_like.kernels.reference import split_heads
 
 pytestmark = pytest.mark.usefixtures("guarded_memory")
 seeds, batches, node_counts = st.integers(0, 2**31), st.integers(1, 3), st.integers(1, 70)
@@ -22,15 +24,31 @@ def assert_same_with_gradients(fused, exact, inputs):
         assert (got - expected).norm() <= 1e-4 * expected.norm() + 1e-4
 
 
-@given(seeds, batches, node_counts, st.sampled_from([1, 3, 8]), st.sampled_from([16, 32]), st.booleans())
+@given(seeds, batches, node_counts, st.sampled_from([4, 8, 12]), st.sampled_from([16, 32]), st.booleans())
 def test_self_attention(seed, batch, nodes, heads, head_width, with_edges):
     torch.manual_seed(seed)
     projections = torch.randn(batch, nodes, 3 * heads * head_width, requires_grad=True)
     extra = [torch.randn(batch, nodes, nodes), torch.randn(heads, requires_grad=True)] if with_edges else []
     fused = self_attention(projections, heads, *extra)
-    assert "SelfAttention" in fused.grad_fn.name()
+    assert "Attention" in fused.grad_fn.name()
     exact = self_attention(projections.double(), heads, *(tensor.double() for tensor in extra))
     assert_same_with_gradients(fused, exact, [projections, *extra[1:]])
+
+
+@given(seeds, batches, st.integers(4, 40), node_counts, st.sampled_from([4, 8]))
+def test_cross_attention(seed, batch, count, nodes, heads):
+    torch.manual_seed(seed)
+    queries = torch.randn(batch, count, 16 * heads, requires_grad=True)
+    tables = torch.randn(batch, nodes, 32 * heads, requires_grad=True)
+    mask = (torch.rand(batch, count, nodes) < 0.5).scatter(-1, torch.randint(nodes, (batch, count, 1)), True)
+    inputs = (queries, *tables.chunk(2, -1))
+    exact = scaled_dot_product_attention(
+        *(split_heads(each.double(), heads) for each in inputs), mask[:, None]
+    )
+    fused = cross_attention(*inputs, heads, mask)
+    assert_same_with_gradients(fused, exact.transpose(1, 2).flatten(2), [queries, tables])
+    mask[0, 0] = False
+    assert cross_attention(*inputs, heads, mask) is None
 
 
 @given(seeds, batches, st.integers(3, 70), st.sampled_from([16, 48, 128]), st.booleans())
@@ -103,15 +121,15 @@ def test_dense_layers_under_autocast(widths):
 
 
 def test_attention_in_bfloat16_stays_on_the_kernel():
-    projections = torch.randn(2, 9, 96).bfloat16().requires_grad_()
-    ours = self_attention(projections, 2)
-    assert "SelfAttention" in ours.grad_fn.next_functions[0][0].name()
-    torch.testing.assert_close(ours, self_attention(projections.double(), 2).bfloat16())
+    projections = torch.randn(2, 9, 192).bfloat16().requires_grad_()
+    ours = self_attention(projections, 4)
+    assert "Attention" in ours.grad_fn.next_functions[0][0].name()
+    torch.testing.assert_close(ours, self_attention(projections.double(), 4).bfloat16())
 
 
 OPERATIONS = {
     "dense": (dense, [(800, 96), (64, 96), (64,), (32, 64), (32,)]),
-    "attention": (lambda first, *rest: self_attention(first, 2, *rest), [(2, 9, 96), (2, 9, 9), (2,)]),
+    "attention": (lambda first, *rest: self_attention(first, 4, *rest), [(2, 9, 192), (2, 9, 9), (4,)]),
     "norm": (instance_norm, [(2, 9, 32), (32,), (32,)]),
 }
 

@@ -17,11 +17,11 @@ AFTER_FORK = """
 import os, signal, torch
 from rl4co_like.kernels.encoder import self_attention
 torch.set_num_threads(2)
-projections = torch.randn(4, 20, 48)
-expected = self_attention(projections, 1)
+projections = torch.randn(4, 20, 192)
+expected = self_attention(projections, 4)
 if os.fork() == 0:
     signal.alarm(60)
-    os._exit(0 if torch.equal(self_attention(projections, 1), expected) else 1)
+    os._exit(0 if torch.equal(self_attention(projections, 4), expected) else 1)
 raise SystemExit(os.wait()[1] != 0)
 """
 

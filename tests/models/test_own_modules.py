@@ -6,10 +6,12 @@ from torch import nn
 
 from rl4co_like.data.ops import batchify, gather_by_index
 from rl4co_like.envs import CVRPEnv, TSPEnv
+from rl4co_like.kernels.decoder import FusedDecoder
 from rl4co_like.models import POMO, AttentionModelPolicy
 from rl4co_like.models.decoding.choosers import FusedChooser
 from rl4co_like.models.nn.decoder import AttentionModelDecoder
 from rl4co_like.models.nn.env_embeddings.context import EnvContext
+from rl4co_like.models.policies import choosers
 from rl4co_like.models.policies.choosers import ContextChooser
 
 WIDTH = 24  # The kernels pad its two heads.
@@ -132,6 +134,92 @@ def test_a_contexts_linear_layer_on_many_rows_gives_torchs_values_and_gradients(
     out = policy(td, env, decode_type="multistart_sampling", num_starts=4)
     expected = likelihood_by_formula(policy, env, td, out["actions"])
     assert "with queries" in policy.decoding_path
+    assert_same_gradients(policy, out["log_likelihood"], expected)
+
+
+class Gathering(nn.Linear):
+    """A linear layer of the `rows(embeddings, td)`, followed by `then(query, td)`."""
+
+    def __init__(self, width, rows, then=lambda query, td: query):
+        super().__init__(width, WIDTH)
+        self.rows, self.then = rows, then
+
+    def forward(self, embeddings, td):
+        return self.then(super().forward(self.rows(embeddings, td)), td)
+
+
+def current(embeddings, td):
+    return gather_by_index(embeddings, td["current_node"])
+
+
+def both_ends(embeddings, td):
+    ends = torch.stack([td["first_node"], td["current_node"]], -1).reshape(len(td), -1)
+    return gather_by_index(embeddings, ends).view(*td.shape, -1)
+
+
+def between_numbers(embeddings, td):
+    left = td["action_mask"].float().mean(-1, keepdim=True)
+    return torch.cat([left, current(embeddings, td), left.square(), both_ends(embeddings, td)], dim=-1)
+
+
+def with_mean(embeddings, td):
+    mean = embeddings.mean((1, 2)).view(-1, *[1] * td.dim()).expand(*td.shape, 1)
+    return torch.cat([current(embeddings, td), mean], -1)
+
+
+def halving_data(embeddings, td):
+    rows = current(embeddings, td)
+    rows.data.mul_(0.5)
+    return rows
+
+
+def with_hook(query, td):
+    if query.requires_grad:
+        query.register_hook(lambda gradient: 2 * gradient)
+    return query
+
+
+@pytest.mark.parametrize(
+    ("context", "traced_steps"),
+    [
+        (AnyShape, 4),
+        (Progress, 4),
+        (lambda: Gathering(2 * WIDTH, both_ends), 4),
+        (lambda: Gathering(3 * WIDTH + 2, between_numbers), 4),
+        (lambda: Gathering(WIDTH, current, lambda query, td: query if td["i"].max() % 3 == 2 else -query), 1),
+        (lambda: Gathering(WIDTH, current, lambda query, td: query.relu_()), 0),
+        (lambda: Gathering(WIDTH, current, with_hook), 0),
+        (lambda: Gathering(WIDTH, lambda embeddings, td: current(embeddings, td).detach()), 0),
+        (lambda: Gathering(WIDTH, halving_data), 0),
+        (lambda: Gathering(WIDTH + 1, with_mean), 0),
+        (lambda: nn.utils.parametrizations.weight_norm(AnyShape()), 0),
+    ],
+)
+def test_a_context_that_is_linear_in_nodes_and_numbers_keeps_no_queries(context, traced_steps, monkeypatch):
+    monkeypatch.setattr(choosers, "_MIN_DENSE_ROWS", 0)
+    torch.manual_seed(0)
+    env, steps, attach = TSPEnv(generator_params={"num_loc": 5}, seed=0), [], FusedDecoder.attach_gradients
+
+    def count_steps(decoder, queries, *rest):
+        steps.append(0 if decoder.cache.takes_queries else len(queries.mask))
+        return attach(decoder, queries, *rest)
+
+    monkeypatch.setattr(FusedDecoder, "attach_gradients", count_steps)
+    policy, td = AttentionModelPolicy(env=env, context_embedding=context(), **SIZES), env.reset(batch_size=3)
+    out = policy(td, env, decode_type="multistart_sampling", num_starts=4)
+    assert sum(steps) == traced_steps
+    expected = likelihood_by_formula(policy, env, td, out["actions"])
+    assert_same_gradients(policy, out["log_likelihood"], expected)
+
+
+def test_a_subclassed_decoder_takes_its_glimpse_on_the_kernel():
+    env, decoder = TSPEnv(generator_params={"num_loc": 6}, seed=0), Subclassed(64, 4, "tsp")
+    policy = AttentionModelPolicy(env=env, decoder=decoder, embed_dim=64, num_encoder_layers=0)
+    td, glimpses = env.reset(batch_size=2), []
+    decoder.pointer.project_out.register_forward_pre_hook(lambda _, given: glimpses.append(given[0].grad_fn))
+    out = policy(td, env, decode_type="multistart_sampling", num_starts=5)
+    assert {each.name() for each in glimpses} == {"AttentionBackward"}
+    expected = likelihood_by_formula(policy, env, td, out["actions"])
     assert_same_gradients(policy, out["log_likelihood"], expected)
 
 

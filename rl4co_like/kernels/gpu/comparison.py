@@ -108,7 +108,7 @@ def find_mismatches(
         pairs[f"{name} entropies"] = got.entropy, expected.entropy
     wrong = [name for name, (got, right) in pairs.items() if not right.allclose(got.to(right), 0, _TOLERANCE)]
 
-    recorded = Choice(*moved((sampled.action, *torch.zeros_like(draws[1:]))))
+    recorded = Choice(*moved((sampled.action, *(part.detach().float() for part in sampled[1:]))))
     fused = [part.cpu() for part in decoder.attach_gradients(Queries(*moved(queries)), recorded)]
     leaves.pop("edges", None)
     if layout.takes_queries:

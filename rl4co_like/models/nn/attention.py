@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from rl4co_like.errors import InputError, require_count, require_known
-from rl4co_like.kernels.encoder import self_attention
+from rl4co_like.kernels.encoder import cross_attention, self_attention
 from rl4co_like.kernels.reference import split_heads
 from rl4co_like.models.nn.moe import MoE
-from rl4co_like.models.nn.ops import apply_linear
+from rl4co_like.models.nn.ops import apply_linear, is_fusable
 
 AttentionFunction = Callable[..., Tensor] | str | None
 """A function like torch's `scaled_dot_product_attention`, for which None and `default` stand, or `simple`."""
@@ -216,6 +216,11 @@ class PointerAttention(nn.Module):
     def _inner_mha(self, query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None) -> Tensor:
         """The heads' results side by side, `[B, L, D]`."""
         mask = _for_heads(attn_mask) if self.mask_inner and attn_mask is not None else None
+        is_plain = self.sdpa_fn is scaled_dot_product_attention and is_fusable(self)
+        if is_plain and mask is not None:
+            fused = cross_attention(query, key, value, self.num_heads, mask[:, 0])
+            if fused is not None:
+                return fused
         heads = self.sdpa_fn(*map(self._make_heads, (query, key, value)), attn_mask=mask)
         return heads.transpose(-2, -3).flatten(-2)
 

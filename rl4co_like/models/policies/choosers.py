@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
 import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from rl4co_like.envs.common.features import Features
 from rl4co_like.kernels.cache import Choice, Queries
 from rl4co_like.kernels.decoder import FusedDecoder
-from rl4co_like.kernels.encoder import dense, use_kernels
+from rl4co_like.kernels.encoder import use_kernels
 from rl4co_like.kernels.reference import choose_from, normalize_logits
 from rl4co_like.models.decoding.choosers import Chooser, FusedChooser, stack_steps
 from rl4co_like.models.decoding.episodes import Episodes, from_flat, to_flat
@@ -21,6 +21,7 @@ from rl4co_like.models.decoding.options import DecodingOptions
 from rl4co_like.models.nn.decoder import AttentionModelDecoder, PrecomputedCache, add_graph_context
 from rl4co_like.models.nn.ops import is_fusable
 from rl4co_like.models.nn.scorer import Observation
+from rl4co_like.models.nn.tracing import DenseLayers, QueryTracer
 
 __all__ = ["Chooser", "ObservingChooser", "TorchChooser"]
 
@@ -72,21 +73,9 @@ class DecoderCalls:
         return from_flat(logits, episodes.instances), from_flat(mask.bool(), episodes.instances)
 
 
-class _DenseLayers(TorchFunctionMode):
-    """Gives the linear layers of a user's module to the dense kernel, which is faster than torch's BLAS."""
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function is nn.functional.linear and not (kwargs or types) and args[1].dim() == 2:
-            rows, weight, *rest = args
-            bias = rest[0] if rest and rest[0] is not None else weight.new_zeros(len(weight))
-            if rows.shape[-1:] == weight.shape[1:] and bias.shape == weight.shape[:1]:
-                return dense(rows, weight, bias)
-        return function(*args, **kwargs or {})
-
-
 def _dense_layers(episodes: Episodes) -> AbstractContextManager[Any]:
     is_worthwhile = episodes.done.is_cpu and episodes.done.numel() >= _MIN_DENSE_ROWS
-    return _DenseLayers() if is_worthwhile else nullcontext()
+    return DenseLayers() if is_worthwhile else nullcontext()
 
 
 class _States:
@@ -120,7 +109,8 @@ class _States:
 class ContextChooser(FusedChooser):
     """Calls a decoder's context and dynamic embedding at each step, and gives the queries to the kernels.
 
-    A step at which the dynamic embedding changes anything takes plain torch.
+    A step at which the dynamic embedding changes anything takes plain torch. Where many rows need gradients,
+    the kernels get a query's anchors and scalars instead, for as long as a `QueryTracer` finds them.
     """
 
     path = "the fused kernels, with queries from the context embedding"
@@ -136,6 +126,10 @@ class ContextChooser(FusedChooser):
     ) -> None:
         super().__init__(kernels, None, options)
         self.module, self.states, self.context = module, _States(module), module.context_calls(embeddings)
+        self.query_kernels, self.embeddings_version = kernels, None
+        self.form: tuple[Any, ...] | None = None
+        if self.records is not None and type(embeddings) is Tensor and embeddings.dtype == torch.float32:
+            self.embeddings_version = None if embeddings.is_inference() else embeddings._version
 
     def distribution(self, episodes: Episodes) -> Tensor:
         step = self._evaluate(episodes)
@@ -162,7 +156,10 @@ class ContextChooser(FusedChooser):
         """What the kernels need for this step, or else its distribution `[B, S, N]`."""
         states, module, mask = self.states, self.module, episodes.mask
         flat = cache(lambda: states.flat(episodes))
-        with _dense_layers(episodes):
+        watcher, embeddings = _dense_layers(episodes), self.context.embeddings
+        if isinstance(watcher, DenseLayers) and mask.shape[1] > 1 and self.embeddings_version is not None:
+            watcher = QueryTracer(embeddings)
+        with watcher:
             query = self.context(mask.shape[1], lambda: states.in_precision(episodes.state_by_start()), flat)
         is_static = not module.has_dynamics and is_fusable(module.dynamic_embedding)
         changes = (0, 0, 0) if is_static else module.dynamic_embedding(flat())
@@ -173,10 +170,32 @@ class ContextChooser(FusedChooser):
                 "the fused kernels, slowly: the context embedding takes flat rows only, and not [B, S]"
             )
         if all(map(_is_zero, changes)) and query.shape[-1] == self.decoder.width:
-            return Queries(mask.new_zeros(*mask.shape[:2], 1, dtype=torch.int64), query.float(), mask)
+            return self._queries(query, mask, watcher)
         self.path = _torch_path("the dynamic embedding changes the keys")
         logits = module.point(self._cached, add_graph_context(self._cached, query), changes, to_flat(mask))
         return _normalize(from_flat(logits, len(mask)), mask, self.options)
+
+    def _queries(self, query: Tensor, mask: Tensor, watcher: Any) -> Queries:
+        """Sets `decoder` to the kernels that take the result. Those for anchors serve one run of steps."""
+        found = None
+        if isinstance(watcher, QueryTracer) and watcher.embeddings._version == self.embeddings_version:
+            found = watcher.explain(query)
+        if found is not None and self.form is None:
+            self.end_span()
+            self.form, cache, options = found[0].form, self.query_kernels.cache, self.options
+            anchors, scalars = watcher.tables(found[0])
+            if self.module.use_graph_context:
+                anchors = torch.cat([anchors[:, :1] + cache.anchor_queries, anchors[:, 1:]], 1)
+            cache = replace(
+                cache, anchor_queries=anchors.float(), scalar_queries=scalars, takes_queries=False
+            )
+            self.decoder = type(self.query_kernels)(cache, options.tanh_clipping, options.temperature)
+        if found is not None and found[0].form == self.form:
+            return Queries(*found[1:], mask)
+        if self.decoder is not self.query_kernels:
+            self.end_span()
+            self.decoder, self.embeddings_version = self.query_kernels, None
+        return Queries(mask.new_zeros(*mask.shape[:2], 1, dtype=torch.int64), query.float(), mask)
 
 
 class ObservingChooser(Chooser):
