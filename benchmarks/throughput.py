@@ -1,6 +1,7 @@
 """Compare speed and memory with RL4CO, or show how ours grow with the number of nodes.
 
-Each figure is the median over rounds that alternate the sides, each in a process of its own.
+Each side has a process of its own, and the sides take turns. Times and their ratios are medians over those
+rounds, so a machine whose speed drifts moves both sides of a ratio alike.
 """
 
 import argparse
@@ -10,8 +11,12 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Iterator
+from itertools import islice, repeat
 from pathlib import Path
+from typing import Any
 
 # Workload, problem, nodes, batch.
 COMPARISON = [
@@ -34,8 +39,8 @@ SCALING = [
 ]
 
 
-def measure(side: str, case: tuple, arguments: argparse.Namespace) -> dict[str, float]:
-    """The figures of `rl4co_like`, `rl4co` or the `checkout`. They are NaN for what the last cannot run."""
+def measure(side: str, case: tuple, arguments: argparse.Namespace) -> Iterator[dict[str, float]]:
+    """Each round's figures of `rl4co_like`, `rl4co` or the `checkout`: NaN for what the last cannot run."""
     python, package = (arguments.peer, side) if side == "rl4co" else (sys.executable, "rl4co_like")
     script = Path(__file__).resolve().with_name("workloads.py")
     command = [python, str(script), package, *map(str, case), "--device", arguments.device]
@@ -43,13 +48,20 @@ def measure(side: str, case: tuple, arguments: argparse.Namespace) -> dict[str, 
     command += ["--bf16"] * arguments.bf16 + ["--processor-time"] * arguments.processor_time
     source = {"rl4co_like": script.parents[1], "checkout": arguments.checkout, "rl4co": ""}[side]
     environment = os.environ | {"PYTHONPATH": str(source)}
-    result = subprocess.run(command, capture_output=True, text=True, env=environment)
-    if not result.returncode:
-        return json.loads(result.stdout.splitlines()[-1])
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with tempfile.TemporaryFile("w+") as errors:
+        with subprocess.Popen(command, stderr=errors, env=environment, **pipes) as worker:
+            while worker.stdin and worker.stdout:
+                print(file=worker.stdin, flush=True)
+                if not (answer := next((line for line in worker.stdout if line.startswith('{"')), None)):
+                    break
+                yield json.loads(answer)
+        errors.seek(0)
+        message = errors.read()
     if side != "checkout":
-        sys.exit(f"{' '.join(command)} failed:\n{result.stderr}")
-    print("The checkout failed:", *result.stderr.splitlines()[-1:], file=sys.stderr)
-    return dict.fromkeys(("seconds", "peak_bytes", "first_result"), math.nan)
+        sys.exit(f"{' '.join(command)} failed:\n{message}")
+    print("The checkout failed:", *message.splitlines()[-1:], file=sys.stderr)
+    yield from repeat(dict.fromkeys(("seconds", "peak_bytes", "first_result"), math.nan))
 
 
 def help_seconds() -> float:
@@ -91,15 +103,18 @@ def main() -> None:
         name = "{} {}{}, batch {}".format(*case)
         if arguments.only not in name:
             continue
-        rounds = [{side: measure(side, case, arguments) for side in sides} for _ in range(arguments.rounds)]
+        turns = zip(*(measure(side, case, arguments) for side in sides), strict=True)
+        rounds = [dict(zip(sides, each, strict=True)) for each in islice(turns, arguments.rounds)]
+        del turns  # Ends the processes.
         seconds, peaks, firsts = (
             [statistics.median(each[side][figure] for each in rounds) for side in sides]
             for figure in ("seconds", "peak_bytes", "first_result")
         )
         cells = [f"{value:.3g}" for value in seconds] + [f"{value / 1e6:.0f}" for value in peaks]
-        cells += [f"{value:.1f}" for value in firsts] + [
-            f"{value / seconds[0]:.2f}x" for value in seconds[1:]
-        ]
+        cells += [f"{value:.1f}" for value in firsts]
+        for side in sides[1:]:
+            ratio = statistics.median(each[side]["seconds"] / each[sides[0]]["seconds"] for each in rounds)
+            cells.append(f"{ratio:.2f}x")
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
     print(f"\nrl4co-like --help: {help_seconds():.2f} s")
 

@@ -1,4 +1,4 @@
-"""Time one workload on one package, and print the figures as JSON.
+"""Time one workload on one package: for each line on stdin, print the figures of a round as JSON.
 
 The same code drives both packages, and only the name in the imports differs. `throughput.py` calls it.
 """
@@ -8,6 +8,7 @@ import copy
 import json
 import resource
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -159,7 +160,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=3.0, help="repeat for at least this long")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--bf16", action="store_true", help="mixed precision on a CPU")
-    parser.add_argument("--processor-time", action="store_true", help="on one thread, the best repeat")
+    parser.add_argument("--processor-time", action="store_true", help="on one thread")
     arguments = parser.parse_args()
     clock: Callable[[], float] = time.process_time if arguments.processor_time else time.perf_counter
     if arguments.processor_time:
@@ -176,17 +177,17 @@ def main() -> None:
 
     timed()
     first_result = time.perf_counter() - STARTED
-    times = [timed()]
-    while sum(times) < arguments.seconds:
-        times.append(timed())
-    on_gpu = arguments.device.startswith("cuda")
-    peak = (
-        torch.cuda.max_memory_allocated()
-        if on_gpu
-        else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    )
-    seconds = min(times) if arguments.processor_time else statistics.median(times)
-    print(json.dumps({"seconds": seconds, "first_result": first_result, "peak_bytes": peak}))
+    for _ in sys.stdin:
+        times = [timed()]
+        while sum(times) < arguments.seconds:
+            times.append(timed())
+        peak = (
+            torch.cuda.max_memory_allocated()
+            if arguments.device.startswith("cuda")
+            else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        )
+        figures = {"seconds": statistics.median(times), "first_result": first_result, "peak_bytes": peak}
+        print(json.dumps(figures), flush=True)
 
 
 if __name__ == "__main__":

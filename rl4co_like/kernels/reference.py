@@ -86,5 +86,5 @@ def choose_from(distribution: Tensor, uniform: Tensor | None = None, action: Ten
         action = (reached * torch.arange(1, chances.shape[-1] + 1, device=chances.device)).argmax(-1)
     elif action is None:
         action = distribution.argmax(-1)
-    entropy = -(probabilities * distribution.masked_fill(distribution.isneginf(), 0.0)).sum(-1)
+    entropy = -(probabilities * distribution.clamp(min=-1e4)).sum(-1)  # Zero times -inf would be NaN.
     return Choice(action, distribution.gather(-1, action[..., None]).squeeze(-1), entropy)

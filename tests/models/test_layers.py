@@ -45,8 +45,8 @@ def kernels_behind(tensor):
         if (node := nodes.pop()) is not None and node not in seen:
             seen.add(node)
             nodes += [parent for parent, _ in node.next_functions]
-    names = ("RecordedSteps", "SelfAttention", "InstanceNorm")
-    return {name for name in names if any(name in node.name() for node in seen)}
+    names = ("RecordedSteps", "Attention", "InstanceNorm")
+    return {name for name in names if any(node.name().lstrip("_").startswith(name) for node in seen)}
 
 
 @pytest.mark.parametrize("mask_shape", [None, (2, 5), (2, 5, 5)])
@@ -178,13 +178,14 @@ def test_calling_the_decoder_at_each_step_gives_the_same_likelihood_and_gradient
 
 
 def test_the_stock_policy_runs_on_the_kernels_unless_it_is_told_not_to(env, small):
-    policy, td = AttentionModelPolicy(env=env, normalization="instance", **small), env.reset(batch_size=2)
+    sizes = small | {"embed_dim": 64, "num_heads": 4}
+    policy, td = AttentionModelPolicy(env=env, normalization="instance", **sizes), env.reset(batch_size=2)
     assert isinstance(policy.encoder, AttentionModelEncoder) and isinstance(
         policy.decoder, AttentionModelDecoder
     )
     assert kernels_behind(policy(td, env)["log_likelihood"]) == {
         "RecordedSteps",
-        "SelfAttention",
+        "Attention",
         "InstanceNorm",
     }
     policy.fused = False

@@ -212,8 +212,11 @@ def test_a_context_that_is_linear_in_nodes_and_numbers_keeps_no_queries(context,
     assert_same_gradients(policy, out["log_likelihood"], expected)
 
 
-def test_a_subclassed_decoder_takes_its_glimpse_on_the_kernel():
-    env, decoder = TSPEnv(generator_params={"num_loc": 6}, seed=0), Subclassed(64, 4, "tsp")
+@pytest.mark.parametrize("kind", [TSPEnv, CVRPEnv])
+@pytest.mark.parametrize("by_features", [False, True])
+def test_a_subclassed_decoder_on_tables_and_the_attention_kernel_gives_the_formula(kind, by_features):
+    env = kind(generator_params={"num_loc": 6}, seed=0)
+    decoder = Subclassed(64, 4, env.name, features=env.features if by_features else None)
     policy = AttentionModelPolicy(env=env, decoder=decoder, embed_dim=64, num_encoder_layers=0)
     td, glimpses = env.reset(batch_size=2), []
     decoder.pointer.project_out.register_forward_pre_hook(lambda _, given: glimpses.append(given[0].grad_fn))

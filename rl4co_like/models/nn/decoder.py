@@ -20,7 +20,7 @@ from rl4co_like.models.nn.embeddings import ContextEmbedding, StaticEmbedding
 from rl4co_like.models.nn.env_embeddings import env_context_embedding, env_dynamic_embedding, name_of
 from rl4co_like.models.nn.env_embeddings.context import LinearContext
 from rl4co_like.models.nn.ops import is_fusable, weight_and_bias
-from rl4co_like.models.nn.queries import ContextCalls
+from rl4co_like.models.nn.queries import ContextCalls, sum_anchor_queries
 
 
 class ConstructiveDecoder(nn.Module):
@@ -217,11 +217,32 @@ class AttentionModelDecoder(AutoregressiveDecoder):
 
     def _compute_q(self, cached: PrecomputedCache, td: TensorDict) -> Tensor:
         """The query `[B, S, D]`, where S is 1 for a state with one batch dimension."""
+        if td.batch_dims == 2 and (tables := self._anchor_queries(cached)) is not None:
+            return add_graph_context(cached, sum_anchor_queries(self.context_embedding, tables, td))
         if td.batch_dims == 2 and self.context_may_be_flat and type(cached) is PrecomputedCache:
             return self._query_by_start(cached, td)
         query = self.context_embedding(cached.node_embeddings, td)
         return add_graph_context(
             cached, query.reshape(len(td), -1, query.shape[-1]) if query.dim() < 3 else query
+        )
+
+    def _anchor_queries(self, cached: Any) -> list[Tensor] | None:
+        """Those of a built-in context in training, which spare every step its linear layer."""
+        context = self.context_embedding
+        embeddings = cached.node_embeddings if type(cached) is PrecomputedCache else None
+        # A cache that is part of a graph lasts for one backward pass, and so sees no change of the weights.
+        is_current = isinstance(embeddings, Tensor) and embeddings.grad_fn is not None
+        if not (is_current and torch.is_grad_enabled() and self._has_linear_context()):
+            return None
+        known = vars(cached).get("_anchor_queries")
+        if known is None or known[0] is not embeddings or known[1] is not context:
+            known = vars(cached)["_anchor_queries"] = embeddings, context, context.anchor_queries(embeddings)
+        return known[2]
+
+    def _has_linear_context(self) -> bool:
+        context = self.context_embedding
+        return isinstance(context, ContextEmbedding | LinearContext) and all(
+            map(is_fusable, context.modules())
         )
 
     def _query_by_start(
@@ -255,7 +276,7 @@ class AttentionModelDecoder(AutoregressiveDecoder):
 
     def can_fuse(self) -> bool:
         return (
-            isinstance(self.context_embedding, ContextEmbedding | LinearContext)
+            self._has_linear_context()
             and isinstance(self.dynamic_embedding, StaticEmbedding)
             and all(map(is_fusable, self.modules()))
             and self.can_fuse_pointer()

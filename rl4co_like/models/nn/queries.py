@@ -1,4 +1,4 @@
-"""Calling a user's `context_embedding` for several starts, without copying the embeddings for each."""
+"""A `context_embedding`'s queries for several starts, without copying the embeddings for each."""
 
 import copy
 from collections.abc import Callable
@@ -61,6 +61,20 @@ class ContextCalls:
         except Exception:
             return True  # It takes `[B, S]` only.
         return shared.shape == expected.shape and shared.allclose(expected, 1e-4, 1e-5)
+
+
+def sum_anchor_queries(context: Any, tables: list[Tensor], td: TensorDict) -> Tensor:
+    """What a built-in `context` gives for `td [B, S]`, from its `anchor_queries`, each `[B, N + 1, Q]`."""
+    features, size = getattr(context, "features", context), tables[0].shape[1]
+    anchors, weight = features.anchors(td), context.scalar_queries
+    rows = (
+        anchors.where(anchors >= 0, size - 1)
+        + size * torch.arange(len(td), device=weight.device)[:, None, None]
+    )
+    query = features.scalars(td).to(weight.dtype) @ weight
+    for table, row in zip(tables, rows.unbind(-1), strict=True):
+        query = query + table.flatten(0, 1).index_select(0, row.flatten()).view_as(query)
+    return query
 
 
 def _by_instance(module: nn.Module, embeddings: Any, td: TensorDict) -> Tensor:
