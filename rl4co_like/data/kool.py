@@ -113,7 +113,8 @@ def _stack(values: list[Any], key: str, axes: int) -> np.ndarray:
 
 def _read_lines(path: Path) -> dict[str, np.ndarray]:
     """The tour counts from 1 or from 0, and may return to its start. Its length is the reference."""
-    points, costs = [], []
+    points: list[np.ndarray] = []
+    costs = []
     with path.open(encoding="utf-8-sig") as stream:
         for number, line in enumerate(stream, start=1):
             if not line.strip() or line.lstrip().startswith("#"):

@@ -95,6 +95,8 @@ def test_one_triangle_is_enough(read, text):
         (",A,B,C\nA,0,1,2\nB,1,0,far\nC,2,3,0", None, "line 3: .*'far'"),
         (",B,A,C\nA,0,1,2\nB,1,0,3\nD,2,3,0", None, "line 4: the row 'D'"),
         ("0 14 9\n12 0 11\n10 13 0", "tsp", "atsp"),
+        ("c a path\np edge 4 3\ne 1 2\ne 2 3\ne 3 4", "tsp", "graph"),
+        ("p edge 3 2\ne 1 2\ne 2 3", "tsp", "graph"),
     ],
 )
 def test_faults_are_named(read, text, problem, message):

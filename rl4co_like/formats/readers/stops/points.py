@@ -18,6 +18,8 @@ from rl4co_like.limits import MAX_NUMBER
 from rl4co_like.problems import Instance, StopsInstance
 
 _HEAD = 30
+_MAX_OTHER_LINES = 3
+"""A title, a count and `EOF`."""
 
 
 class PointsReader(Reader):
@@ -35,8 +37,17 @@ class PointsReader(Reader):
     def accepts(self, text: str, options: ReadOptions) -> bool:
         if options.problem not in self.problems:
             return self.matches(text)
-        rows = _body(split_grid(Path(), text, _HEAD))
-        return len(rows) > 1 and (len(rows[0][1]) == len(rows[1][1]) or not _may_be_header(rows[0][0]))
+        grid = split_grid(Path(), text, _HEAD)
+        rows = _body(grid)
+        names = [tuple(cells[:-2]) for _, cells in rows if len(cells) > 2 and not is_numeral(cells[0])]
+        # Other formats have long headings, or begin their lines with a keyword.
+        if (
+            len(rows) < 2
+            or len(grid.rows) - len(rows) > _MAX_OTHER_LINES
+            or len(set(names)) < 0.7 * len(names)
+        ):
+            return False
+        return len(rows[0][1]) == len(rows[1][1]) or not _may_be_header(rows[0][0])
 
     def read(self, text: str, options: ReadOptions) -> list[Instance]:
         grid = split_grid(options.path, text)
