@@ -11,7 +11,7 @@ from rl4co_like.problems.fields import printable
 from rl4co_like.solving.result import Result, format_cost
 
 Record = dict[str, Any]
-"""The keys of `solve --json`, or a `file` and its `error`. A row adds `file`, `maximise`, `conventions`."""
+"""The keys of `solve --json`, or a `file` and its `error`. A row adds what the table needs."""
 
 TEXT_COLUMNS = ("Instance", "Problem", "Rounding")
 _LEADING_KEYS = ("name", "problem", "size", "feasible", "cost", "policy_cost", "start")
@@ -47,6 +47,7 @@ def table_columns(records: Sequence[Record]) -> dict[str, list[str]]:
         "Size": [str(record["size"]) for record in records],
         "Policy cost": [_marks(record) + format_cost(record["policy_cost"]) for record in records],
         "Final cost": [format_cost(record["cost"]) for record in records],
+        "Routes": [str(record.get("num_routes", "")) for record in records],
         "Best known": [format_cost(record.get("best_known")) for record in records],
         "Policy gap": gaps("policy_gap"),
         "Final gap": gaps("gap"),
@@ -66,6 +67,8 @@ def table_notes(records: Sequence[Record]) -> list[str]:
         notes.append("! The start was not feasible.")
     if maximised := sorted({record["problem"] for record in records if record["maximise"]}):
         notes.append(f"For {', '.join(maximised)} the cost is a score, and larger is better.")
+    if any("num_routes" in record for record in records):
+        notes.append("Where routes are counted, fewer routes come before a lower cost.")
     for key, title in (("policy_gap", "Mean gap before the search"), ("gap", "Mean gap")):
         if len(gaps := [record[key] for record in records if key in record]) > 1:
             notes.append(f"{title} {fmean(gaps):.2f}% over {len(gaps)} instances")

@@ -110,6 +110,8 @@ class Run:
         record = make_record(result, best_known)
         row = record | {"file": str(file), "solution": None}
         row |= {"maximise": instance.maximise, "conventions": instance.conventions()}
+        if getattr(instance, "vehicles_first", False):
+            row["num_routes"] = sum(len(route) > 0 for route in result.solution)
         self.rows.append(row)
         if self.arguments.json:
             print(json.dumps(record), flush=True)
