@@ -35,9 +35,8 @@ def read_instances(path: PathLike | ArrayLike, **options: Any) -> list[Instance]
         return formats.read_instances(path, **options)
     from rl4co_like.solving.datasets import read_dataset
 
-    checked = formats.ReadOptions(
-        file, **options | {"problem": options.get("problem") or implied_problem(file)}
-    )
+    options["problem"] = options.get("problem") or implied_problem(file)
+    checked = formats.ReadOptions(file, **options)
     return select(read_dataset(checked), selector, checked)
 
 

@@ -218,7 +218,7 @@ def _paired_coordinates(keys: set[str]) -> dict[str, str]:
     spellings += [
         (north, east, GLOBE) for north in ("lat", "latitude") for east in _TITLES["longitude"].split()
     ]
-    roles = {}
+    roles: dict[str, str] = {}
     for key in keys:
         for first, second, axes in spellings:
             others = [key.removesuffix(first) + second] * key.endswith(first)

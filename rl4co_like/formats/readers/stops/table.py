@@ -93,7 +93,7 @@ def _read(table: Table, options: ReadOptions) -> Instance:
     is_timed = not columns.keys().isdisjoint(("earliest", "latest", "window"))
     problem = "cvrptw" if is_timed else "cvrp" if "demand" in columns else "tsp"
     if options.problem == "mtvrp" or (options.problem, problem) == ("shpp", "tsp"):
-        problem = options.problem
+        problem = str(options.problem)
     options.accept(problem)
 
     axes = _axes(table, columns, options)
