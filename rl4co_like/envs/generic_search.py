@@ -67,7 +67,7 @@ def descend(env: Any, start: TensorDict, actions: Tensor, max_iterations: int | 
     searcher.check(states, actions)
     before, plans = searcher.env.get_reward(states, actions).double(), actions.where(playing, NOTHING)
     steps = MAX_DESCENT_STEPS if max_iterations is None else max_iterations
-    results = (searcher.descend(*group, steps) for group in _groups(start, plans, before))
+    results = (searcher.descend(steps, *group) for group in _groups(start, plans, before))
     found, rewards = zip(*results, strict=True)
     if not (is_better := torch.cat(rewards) > before).any():
         return actions
@@ -110,7 +110,7 @@ class _Searcher:
         scores = rewards - temperature * scale * (-self._uniform(losses).log()).log()
         return scores.where(scores >= current, -math.inf)
 
-    def descend(self, start: TensorDict, plans: Tensor, rewards: Tensor, steps: int) -> tuple[Tensor, Tensor]:
+    def descend(self, steps: int, start: TensorDict, plans: Tensor, rewards: Tensor) -> tuple[Tensor, Tensor]:
         """Move to the best candidate, at most `steps` times, until some batches in a row have none better."""
         count, failures = _candidate_count(start), 0
         while steps and failures < PATIENCE:
@@ -170,7 +170,8 @@ class _Searcher:
             plans, is_greedy = plans.flatten(0, 1), is_greedy.flatten()
         is_any, unused, entries = plans == ANY, plans != NOTHING, plans.clamp(min=0)
         ended, stuck = state["done"].squeeze(-1), torch.zeros_like(is_greedy)
-        actions, playing = [], []
+        actions: list[Tensor] = []
+        playing = []
         while len(actions) < max_steps:
             mask = state["action_mask"].bool()
             found, place = ((mask.gather(-1, entries) | is_any) & unused).max(-1, keepdim=True)
@@ -292,5 +293,6 @@ def _join(plans: Sequence[Tensor]) -> Tensor:
 
 def _where(rows: Tensor, new: Tensor, old: Tensor) -> Tensor:
     """Plans `[B, T]` from `new` in the `rows` `[B]`, and else from `old`, without needless padding."""
-    plans = torch.where(rows[:, None], *_join([new, old]).chunk(2))
+    new, old = _join([new, old]).chunk(2)
+    plans = new.where(rows[:, None], old)
     return plans[:, : max(int((plans != NOTHING).sum(-1).max()), 1)]

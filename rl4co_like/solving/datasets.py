@@ -81,8 +81,11 @@ def _verify(instance: DatasetInstance, solution: Any) -> Verdict:
         return Verdict(
             None, f"expected a list of actions from 0 to {instance.size - 1}, not {brief(solution)}"
         )
+    env, state, taken = instance.env, instance.state, torch.as_tensor(actions).unsqueeze(0)
     try:
-        reward = instance.env.get_reward(instance.state, torch.as_tensor(actions).unsqueeze(0)).item()
+        for action in () if env.has_pure_rewards else taken.unbind(-1):  # The reward may need the last state.
+            state = env.step(state.copy().set("action", action))["next"]
+        reward = env.get_reward(state, taken).item()
     except AssertionError as error:
         return Verdict(None, str(error) or "the env's checker refuses it")
     return Verdict(reward if instance.maximise else -reward)

@@ -10,6 +10,7 @@ from rl4co_like.envs import ConstructiveEnv, RL4COEnvBase, env_names, generic_se
 from rl4co_like.envs.common.objects import per_row, row_objects
 from rl4co_like.errors import InvalidSolutionError
 from rl4co_like.solvers import deadline
+from rl4co_like.solving import solve
 
 CLASSES = {name: get_env_class(name) for name in env_names()}
 NAMES = [
@@ -27,6 +28,8 @@ def steady_clock(monkeypatch):
 
 class Queue(RL4COEnvBase):
     """Written RL4CO's way: a reward that only the last state knows, and no action once finished."""
+
+    name = "queue"
 
     def generator(self, batch_size):
         return TensorDict({"times": torch.rand(*batch_size, 6)}, batch_size)
@@ -100,6 +103,12 @@ def test_an_env_written_rl4cos_way_gets_both_methods():
     assert env.local_search(instances, actions.flip(1), max_iterations=0).equal(actions.flip(1))
     with pytest.raises(AssertionError, match="each job once"):
         env.local_search(instances, actions * 0)
+
+
+def test_its_dataset_is_solved_from_the_file(tmp_path):
+    Queue.save_data(TensorDict({"times": torch.tensor([[6.0, 5, 4, 3, 2, 1]])}, [1]), tmp_path / "jobs.npz")
+    result = solve(tmp_path / "jobs.npz", problem="queue", time_limit=15)
+    assert (result.solution, result.cost) == ([5, 4, 3, 2, 1, 0], 1 + 3 + 6 + 10 + 15 + 21)
 
 
 def test_what_only_the_checker_or_a_dead_end_forbids_is_avoided(monkeypatch):

@@ -156,8 +156,11 @@ def test_a_table_with_a_row_for_each_operation(read, text):
 def test_tables_of_other_shops(read):
     flexible = read("job,op,machine,time\nA,1,X,3\nA,1,Y,5\nA,2,Y,4\n")
     assert (flexible.problem, flexible.durations.tolist()) == ("fjsp", [[3, 5], [-1, 4]])
+    again = read("job,task,machine,time\nA,cut,X,3\nA,sand,Y,5\nA,cut,\uff39.,4\n")
+    assert (again.problem, again.durations.tolist()) == ("jssp", [[3, -1], [-1, 5], [-1, 4]])
     for text, problem in (
         ("job,Saw,Drill\nA,3,2\nB,1,4\n", None),
+        ("job,Saw,Drill\nA,3,2\nB,1,4\nTotal,4,6\n", None),
         ("Saw;Drill\n3;2\n1;4\n", "pfsp"),
         ("Teil,C,D\nA,3,2\nB,1,4\n", "pfsp"),
         (",M1,M2\n0,3,2\n1,1,4\n", "pfsp"),

@@ -78,8 +78,8 @@ class BareNumbersReader(Reader):
                 f"{faults[layout]} (read as {_PROBLEM_OF_LAYOUT[layout]}; --problem names another)"
             )
         raise shop.header.error(
-            f"these numbers are no known layout of {options.problem or 'a shop'}; points, a matrix, edges or "
-            "items need --problem, and weighted tardiness needs --problem smtwtp and --jobs"
+            f"these numbers are no known layout of {options.problem or 'a shop'}; points or a matrix need "
+            "--problem tsp, edges and items their own --problem, and tardiness --problem smtwtp and --jobs"
         )
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import pairwise
+from unicodedata import normalize
 
 import numpy as np
 
@@ -46,6 +47,7 @@ class ShopTableReader(Reader):
     def read(self, text: str, options: ReadOptions) -> list[Instance]:
         table = find_table(options.path, text, _header_test(text, options) or _is_header)
         assert table is not None
+        table = replace(table, rows=[row for row in table.rows if not _is_total(row[1])])
         if not table.rows:
             raise table.header.error("there are no jobs below this header")
         columns, others = _find_columns(table, options)
@@ -63,6 +65,10 @@ class ShopTableReader(Reader):
         return [(_tardiness if is_tardiness else _job_shop)(table, columns, options)]
 
 
+def _is_total(cells: list[str]) -> bool:
+    return column_key(next(filter(None, cells))) in ("total", "totals", "grandtotal", "sum")
+
+
 def _meanings(keys: Iterable[str]) -> list[str | None]:
     """What each column key means. `order` is the job, unless another column is: then it is the sequence."""
     keys = [key[:100] for key in keys]
@@ -74,11 +80,11 @@ def _meanings(keys: Iterable[str]) -> list[str | None]:
 
 
 def _is_header(keys: set[str]) -> bool:
-    """Two of a job, a machine and a duration; or a job and further columns, which are machines."""
+    """Two of a job, a machine, a duration and a due date; or a job and columns that are machines."""
     if keys & {"x", "lat", "latitude"}:
         return False
     is_wide = any(re.fullmatch(f"job{_NAMED}", key) for key in keys) and len(keys - {""}) > 2
-    return is_wide or len({"job", "machine", "duration"}.intersection(_meanings(keys))) > 1
+    return is_wide or len({"job", "machine", "duration", "due"}.intersection(_meanings(keys))) > 1
 
 
 def _header_test(text: str, options: ReadOptions) -> Callable[[set[str]], bool] | None:
@@ -213,12 +219,18 @@ def _indices(cells: list[Line], meaning: str, sort: bool = False) -> np.ndarray:
     for cell in cells:
         if not cell.text:
             raise cell.error(f"{meaning} is missing")
-    names = [re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(cell.text.casefold().split())) for cell in cells]
+    names = [_name(cell) for cell in cells]
     distinct = list(dict.fromkeys(names))
     if sort and (numbers := _numbered(distinct)):
         distinct.sort(key=numbers.__getitem__)
     index = {name: place for place, name in enumerate(distinct)}
     return np.array([index[name] for name in names])
+
+
+def _name(cell: Line) -> str:
+    """A name however it is typed, or a whole number however a spreadsheet shows it."""
+    name = " ".join(normalize("NFKC", cell.text).casefold().split()).removesuffix(".")
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", name)
 
 
 def _numbered(names: list[str]) -> dict[str, int] | None:
@@ -230,11 +242,10 @@ def _numbered(names: list[str]) -> dict[str, int] | None:
 
 
 def _steps(cells: list[Line], jobs: np.ndarray) -> np.ndarray:
-    """Each row's place in its job: by the operations' numbers, or else as their names appear in that job."""
+    """Each row's place in its job: by the operations' numbers, or else one further with each new name."""
     names = _indices(cells, "the operation", sort=True)
-    if _numbered([re.sub(r"[.,]0+$", "", cell.text.casefold()) for cell in cells]):
+    if _numbered([_name(cell) for cell in cells]):
         return names
-    first_rows: dict[tuple[int, int], int] = {}
-    return np.array(
-        [first_rows.setdefault(key, row) for row, key in enumerate(zip(jobs, names, strict=True))]
-    )
+    order, steps = np.argsort(jobs, kind="stable"), np.zeros_like(names)
+    steps[order] = np.cumsum(np.diff(names[order], prepend=0) != 0)
+    return steps

@@ -163,7 +163,7 @@ def _cheapest(
     room, direct = requests.capacity - requests.changes[pickup], from_pickup[delivery]
     pickup_closes, delivery_closes = closes[pickup], closes[delivery]
     first_leaving = opens[pickup] + service[pickup]
-    first, second, may_open = np.int64(ABSENT), np.int64(ABSENT), True
+    first, second, may_open = ABSENT, ABSENT, True
     for ring in range(depot, len(following)):
         if following[ring] == ring:
             if not may_open or (constructs and first != ABSENT):
