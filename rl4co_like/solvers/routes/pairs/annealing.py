@@ -32,7 +32,7 @@ MAX_SURCHARGE = 10.0
 # The share of a request's absences that is left after a step for each request.
 FLEET_MEMORY, MEMORY = 0.9995, 0.99
 # Shares of the time. An attempt on the fleet has less patience the more requests it leaves out.
-FIRST_SHARE, MAX_FLEET_SHARE, PATIENCE = 0.15, 0.7, 0.3
+FIRST_SHARE, MAX_FLEET_SHARE, PATIENCE = 0.15, 0.65, 0.45
 SPARE_ROUTES = 3
 NODES_PER_SLICE = 20_000  # Python sees the clock and Ctrl-C only between compiled calls
 
