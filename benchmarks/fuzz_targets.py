@@ -214,7 +214,7 @@ def _solutions(folder: Path) -> list[Sample]:
         if getattr(instance, "fleet", None):
             samples.append(Sample(json.dumps(instance.solution_fields(solution)).encode(), ".json", *rest))
             samples.append(Sample(b"9.5\n1 1 4.5 7 0 1 2 0\n2 1 5 3 0(0) 3(2.5) 0(5)\n", ".res", *rest))
-        else:
+        elif not getattr(instance, "has_routes", False):
             bare = "\n".join(str(row).translate(dict.fromkeys(b"[],")) for row in solution)
             samples.append(Sample(bare.encode(), ".txt", *rest))
     return samples
