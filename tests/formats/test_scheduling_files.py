@@ -214,3 +214,7 @@ def test_damaged_files_of_other_kinds_are_not_taken_for_shops(read, text):
     assert (
         "jssp" not in str(error.value) and "fjsp" not in str(error.value) and "pfsp" not in str(error.value)
     )
+
+
+def test_a_matrix_labelled_like_a_shops_columns_is_no_shop(read):
+    assert read(",D,P,W\nD,0,1,2\nP,1,0,3\nW,2,3,0\n").problem == "tsp"

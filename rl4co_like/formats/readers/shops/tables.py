@@ -84,7 +84,8 @@ def _is_header(keys: set[str]) -> bool:
     if keys & {"x", "lat", "latitude"}:
         return False
     is_wide = any(re.fullmatch(f"job{_NAMED}", key) for key in keys) and len(keys - {""}) > 2
-    return is_wide or len({"job", "machine", "duration", "due"}.intersection(_meanings(keys))) > 1
+    words = (key for key in keys if len(key) > 2)  # D and P may label a matrix.
+    return is_wide or len({"job", "machine", "duration", "due"}.intersection(_meanings(words))) > 1
 
 
 def _header_test(text: str, options: ReadOptions) -> Callable[[set[str]], bool] | None:
