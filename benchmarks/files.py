@@ -1,9 +1,8 @@
-"""Gaps of `solve` on published instance files, with and without the policy. Prints a markdown table.
+"""Gaps of `solve` on published instance files, beside stock solvers. Prints a markdown table.
 
-Each instance is solved by the policy alone, by the policy and then the search, by the same search from the
-solver's own start, and by PyVRP or CP-SAT alone. The last two also get the time that the policy took. Each
-result is added to RESULTS at once, so a run that was stopped goes on where it was. Use a new file after
-changing the weights.
+The columns are the `policy` alone, the `rule` alone, `solve` (the policy, then the search), `search` (the
+rule, then the search), and `pyvrp`, `hgs` and `cp-sat` on the sets that they serve. Each result is added to
+RESULTS at once, so a run that was stopped goes on where it was. Use a new file after changing the code.
 """
 
 import argparse
@@ -11,6 +10,7 @@ import json
 import os
 import resource
 import sys
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from fnmatch import fnmatch
@@ -20,35 +20,34 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from stock_solvers import STOCK_PROBLEMS, stock_cost
+from stock_solvers import STOCK_SOLVERS
 
-from rl4co_like.formats import BestKnown, Instance, percent_gap, read_instance, read_instances
+from rl4co_like.formats import BestKnown, percent_gap, read_instance, read_instances, read_solution
 from rl4co_like.solvers import count_workers
-from rl4co_like.solving import Solver
+from rl4co_like.solving import Solver, verify
 from rl4co_like.solving.inputs import list_instance_files
 
 Row = dict[str, Any]
 EXAMPLES = Path(__file__).parent.parent / "data/examples"
-EXAMPLE_OF = {
-    "tsp": "towns60.tsp",
-    "atsp": "one_way10.atsp",
-    "cvrp": "deliveries41.vrp",
-    "cvrptw": "appointments16.txt",
-    "op": "sights15.oplib",
-    "jssp": "workshop6x4.txt",
-    "fjsp": "flexible5x4.fjs",
-    "pfsp": "assembly8x4.txt",
-    "smtwtp": "orders10.txt",
+# Whether each of our columns uses the policy, and whether it searches.
+OWN_COLUMNS = {
+    "policy": (True, False),
+    "rule": (False, False),
+    "solve": (True, True),
+    "search": (False, True),
 }
+COLUMNS = [*OWN_COLUMNS, *STOCK_SOLVERS]
 
 
 class FileSet(NamedTuple):
     title: str
-    folder: str
-    pattern: str = "*"
+    files: str
+    """A folder, and a pattern for the names in it."""
+    example: str
+    """Solved first, so that loading and compiling are not measured."""
+    seconds: tuple[float, ...] = (5,)
+    stock: tuple[str, ...] = ()
     holds: Callable[[Any], bool] = lambda instance: True
-    time_factor: int = 1
-    """Times `--seconds`."""
 
 
 def is_small_euclidean(instance: Any) -> bool:
@@ -56,142 +55,154 @@ def is_small_euclidean(instance: Any) -> bool:
     return plain and instance.size <= 1002
 
 
+def sized(least: int, most: int) -> Callable[[Any], bool]:
+    return lambda instance: least <= instance.size - 1 <= most
+
+
+CVRP, VRPTW, PYVRP, BOTH = "deliveries41.vrp", "appointments16.txt", ("pyvrp",), ("pyvrp", "hgs")
 SETS = {
-    "tsplib": FileSet("TSPLIB EUC_2D, up to 1,002 nodes", "tsplib", holds=is_small_euclidean),
-    "x": FileSet("CVRPLIB X", "cvrplib", "X-*"),
-    "solomon": FileSet("Solomon, 100 customers", "vrptw", "*.txt", lambda instance: instance.size == 101),
-    "taillard": FileSet("Taillard job shops", "jssp", "ta*"),
-    "brandimarte": FileSet("Brandimarte", "fjsp/brandimarte"),
-    "d18512": FileSet("d18512", "tsplib", "d18512.*", time_factor=12),
-    "atsp": FileSet("TSPLIB ATSP", "atsp"),
-    "oplib": FileSet("OPLib", "oplib"),
-    "pfsp": FileSet("Taillard flow shops", "pfsp"),
-    "smtwt": FileSet("OR-Library tardiness", "smtwt"),
+    "tsplib": FileSet(
+        "TSPLIB EUC_2D, up to 1,002 nodes", "tsplib/*", "towns60.tsp", (10,), (), is_small_euclidean
+    ),
+    "d18512": FileSet("d18512", "tsplib/d18512.*", "towns60.tsp", (120,)),
+    "atsp": FileSet("TSPLIB ATSP", "atsp/*", "one_way10.atsp", (10,)),
+    "x": FileSet("CVRPLIB X", "cvrplib/X-*", CVRP, (1, 10), BOTH),
+    "solomon": FileSet("Solomon, 100 customers", "vrptw/*.vrp", VRPTW, (10,), PYVRP, sized(100, 100)),
+    "homberger": FileSet("Gehring and Homberger", "vrptw/*.vrp", VRPTW, (10,), PYVRP, sized(200, 1000)),
+    "belgium": FileSet("Belgium, up to 10,000 customers", "belgium/*", CVRP, (60,), BOTH, sized(1, 10_000)),
+    "golden": FileSet("Golden and CMT", "golden/*", CVRP),
+    "vrpb": FileSet("Backhauls", "vrpb/*", "returns16.vrp", stock=PYVRP),
+    "mdvrp": FileSet("Several depots", "mdvrp/*", "depots18.txt"),
+    "mdvrptw": FileSet("Several depots, with windows", "mdvrptw/*", "depots18.txt", stock=PYVRP),
+    "hfvrp": FileSet("Mixed fleets", "hfvrp/*", "vans16.vrp", stock=PYVRP),
+    "pcvrptw": FileSet("Optional customers", "pcvrptw/*", "offers16.vrp", stock=PYVRP),
+    "pdptw": FileSet("Li and Lim", "pdptw/*", "couriers15.txt"),
+    "oplib": FileSet("OPLib", "oplib/*", "sights15.oplib", (10,)),
+    "taillard": FileSet("Taillard job shops", "jssp/ta*", "workshop6x4.txt", (10,), ("cp-sat",)),
+    "brandimarte": FileSet("Brandimarte", "fjsp/brandimarte/*", "flexible5x4.fjs", (10,), ("cp-sat",)),
+    "pfsp": FileSet("Taillard flow shops", "pfsp/*", "assembly8x4.txt", (10,)),
+    "smtwt": FileSet("OR-Library tardiness", "smtwt/*", "orders10.txt", (10,)),
+    "rcpsp": FileSet("PSPLIB", "rcpsp/*", "renovation12.sm"),
+    "coloring": FileSet("DIMACS colouring", "coloring/*", "exams24.col"),
+    "mis": FileSet("DIMACS independent sets", "mis/*", "masts30.mis"),
+    "maxcut": FileSet("Gset", "maxcut/*", "rivals20.txt"),
+    "knapsack": FileSet("Pisinger", "knapsack/*", "cargo20.txt"),
+    "binpacking": FileSet("Falkenauer", "binpacking/*", "crates24.txt"),
 }
-USUAL_SETS = list(SETS)[:6]
 
 
-def list_instances(folder: Path, key: str, every: int) -> list[tuple[Path, str]]:
+def list_instances(folder: Path, chosen: FileSet, every: int) -> list[tuple[Path, str]]:
     """The file and name of each `every`-th instance of a set, from the smallest up."""
-    chosen = SETS[key]
-    files = [
-        file for file in list_instance_files(folder / chosen.folder) if fnmatch(file.name, chosen.pattern)
-    ]
-    found = [
-        (each.size, each.name, file) for file in files for each in read_instances(file) if chosen.holds(each)
-    ]
-    return [(file, name) for _, name, file in sorted(found)[::every]]
+    where = folder / chosen.files
+    files = [file for file in list_instance_files(where.parent) if fnmatch(file.name, where.name)]
+    found = {
+        each.name: (each.size, file) for file in files for each in read_instances(file) if chosen.holds(each)
+    }
+    return [(file, name) for name, (_, file) in sorted(found.items(), key=lambda item: item[::-1])[::every]]
 
 
 @cache
-def warm_solver(problem: str, use_policy: bool, searches: bool, seed: int) -> Solver:
-    """One that has solved an example, so that loading and compiling count for neither side."""
+def warm_solver(example: str, use_policy: bool, searches: bool, seed: int) -> Solver:
     solver = Solver(use_policy=use_policy, time_limit=0.2 * searches, seed=seed)
-    solver.solve(read_instance(EXAMPLES / EXAMPLE_OF[problem]))
+    solver.solve(read_instance(EXAMPLES / example))
     return solver
 
 
-def timed(instance: Instance, use_policy: bool, seconds: float, seed: int) -> Row:
-    solver = warm_solver(instance.problem, use_policy, seconds > 0, seed)
-    solver.time_limit = seconds
-    result = solver.solve(instance)
-    return {
-        "start": result.start,
-        "start_cost": None if result.start_violation else result.policy_cost,
-        "cost": result.cost if result.feasible else None,
-        "seconds": result.seconds,
-    }
-
-
 def measure(task: Row, file: Path, best_known: Path) -> Row:
-    instance = read_instance(f"{file}#{task['name']}")
-    seconds, seed = task["time_limit"], task["seed"]
-    row = task | {"best_known": BestKnown(best_known).lookup(file, instance), "maximise": instance.maximise}
-    row["alone"] = timed(instance, True, 0, seed)
-    if seconds:
-        row["searched"] = timed(instance, True, seconds, seed)
-    rule = timed(instance, False, 0, seed)
-    spare = row["alone"]["seconds"] - rule["seconds"]
-    row["no_policy"] = timed(instance, False, max(seconds + spare, 0), seed) if seconds else rule
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    if seconds and instance.problem in STOCK_PROBLEMS:
-        row["stock"] = {"cost": stock_cost(instance, seconds + row["alone"]["seconds"], seed)}
-    return row | {"peak_megabytes": round(peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024))}
+    """One column of one instance. The cost is None without a feasible solution."""
+    instance, extra = read_instance(f"{file}#{task['name']}"), {}
+    if task["column"] in OWN_COLUMNS:
+        solver = warm_solver(SETS[task["set"]].example, *OWN_COLUMNS[task["column"]], task["seed"])
+        solver.time_limit = task["time_limit"]
+        result = solver.solve(instance)
+        costs, seconds = [result.cost] * result.feasible, result.seconds
+        if getattr(instance, "vehicles_first", False) and (published := file.with_suffix(".sol")).exists():
+            routes = read_solution(published, instance).solution
+            extra["more_routes"] = sum(map(bool, result.solution)) - sum(map(bool, routes))
+    else:
+        began = time.perf_counter()
+        found = STOCK_SOLVERS[task["column"]](file, instance, task["time_limit"], task["seed"])
+        # Their own word on feasibility counts, as they round the data.
+        seconds, costs = time.perf_counter() - began, [verify(instance, each).cost for each in found]
+    cost, best = min(costs, default=None), BestKnown(best_known).lookup(file, instance)
+    gap = None if cost is None or best is None else percent_gap(cost, best, maximise=instance.maximise)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e6 / 1024
+    )
+    return task | extra | {"cost": cost, "gap": gap, "seconds": seconds, "peak_megabytes": round(peak)}
 
 
-def mean_gap(rows: list[Row], run: str, key: str) -> str:
-    """Over the instances that have a gap. The others are counted in brackets."""
-    runs = [row for row in rows if run in row and (row["time_limit"] or key == "start_cost")]
-    known = [row for row in runs if row[run][key] is not None and row["best_known"] is not None]
-    gaps = [percent_gap(row[run][key], row["best_known"], maximise=row["maximise"]) for row in known]
-    numbers = [gap for gap in gaps if gap is not None]
-    missing = f" ({len(runs) - len(numbers)} infeasible or without a gap)" * (len(numbers) < len(runs))
-    return (f"{fmean(numbers):.2f}%" if numbers else "") + missing
+def run_column(arguments: argparse.Namespace, settings: Row, instances: list[tuple[Path, str]]) -> list[Row]:
+    done = map(json.loads, arguments.results.read_text().splitlines())
+    earlier = {row["name"]: row for row in done if settings.items() <= row.items()}
+    rows = [earlier[name] for _, name in instances if name in earlier]
+    # New processes, so that the peak memory is the column's own.
+    pool = ProcessPoolExecutor(arguments.jobs, mp_context=get_context("spawn"))
+    futures = [
+        pool.submit(measure, settings | {"name": name}, file, arguments.folder / "best_known.csv")
+        for file, name in instances
+        if name not in earlier
+    ]
+    try:
+        for future in as_completed(futures):
+            rows.append(row := future.result())
+            with arguments.results.open("a") as stream:
+                print(json.dumps(row), file=stream)
+            print(f"{row['column']}: {row['name']} ({len(rows)} of {len(instances)})", file=sys.stderr)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return rows
 
 
-def print_table(rows_by_set: dict[str, list[Row]]) -> None:
-    print("| Set | Instances | Start | Start alone | Its seconds | Search seconds | With search ", end="")
-    print("| Rule alone | Rule and search | PyVRP or CP-SAT alone | Peak memory |\n" + "|---" * 11 + "|")
-    for key, rows in rows_by_set.items():
-        cells = [
-            SETS[key].title,
-            len(rows),
-            ", ".join(sorted({row["alone"]["start"] for row in rows})),
-            mean_gap(rows, "alone", "start_cost"),
-            f"{fmean(row['alone']['seconds'] for row in rows):.1f}",
-            f"{rows[0]['time_limit']:g}",
-            mean_gap(rows, "searched", "cost"),
-            mean_gap(rows, "no_policy", "start_cost"),
-            mean_gap(rows, "no_policy", "cost"),
-            mean_gap(rows, "stock", "cost"),
-            f"{max(row['peak_megabytes'] for row in rows)} MB",
-        ]
-        print("| " + " | ".join(map(str, cells)) + " |")
+def describe(rows: list[Row]) -> str:
+    """The mean gap of those that have one, the mean wall time and the peak memory."""
+    gaps = [row["gap"] for row in rows if row["gap"] is not None]
+    notes = [
+        f"{fmean(row['seconds'] for row in rows):.1f} s",
+        f"{max(row['peak_megabytes'] for row in rows)} MB",
+    ]
+    if len(gaps) < len(rows):
+        notes.append(f"{len(rows) - len(gaps)} infeasible or without a gap")
+    if more := sum(row.get("more_routes", 0) > 0 for row in rows):
+        notes.append(f"{more} with more routes than published")
+    return f"{f'{fmean(gaps):.2f}% ' if gaps else ''}({', '.join(notes)})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="with best_known.csv and a subfolder for each family")
     parser.add_argument("results", type=Path, metavar="RESULTS", help="a jsonl file")
-    parser.add_argument("--sets", nargs="+", choices=SETS, default=USUAL_SETS, help="default: the first six")
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS), help="default: all")
+    parser.add_argument("--columns", nargs="+", choices=COLUMNS, default=COLUMNS, help="default: all")
     parser.add_argument("--every", type=int, default=1, metavar="K", help="take each K-th instance, by size")
-    parser.add_argument("--seconds", type=float, default=10, help="of search; d18512 gets 12 times as many")
-    parser.add_argument("--policy-only", action="store_true", help="run no search")
-    parser.add_argument("--jobs", type=int, default=1, help="instances at a time, which share out the cores")
+    parser.add_argument("--seconds", nargs="+", type=float, help="of search; by default each set has its own")
+    parser.add_argument(
+        "--threads", type=int, help="for each instance; by default the jobs share out the cores"
+    )
+    parser.add_argument("--jobs", type=int, default=1, help="instances at a time")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    if min(arguments.every, arguments.jobs) < 1:
-        parser.error("--every and --jobs must be at least 1")
+    if min(arguments.every, arguments.jobs, arguments.threads or 1) < 1:
+        parser.error("--every, --jobs and --threads must be at least 1")
 
-    os.environ["OMP_NUM_THREADS"] = str(threads := max(1, count_workers() // arguments.jobs))
+    threads = arguments.threads or max(1, count_workers() // arguments.jobs)
+    os.environ["OMP_NUM_THREADS"] = str(threads)
     arguments.results.parent.mkdir(parents=True, exist_ok=True)
     arguments.results.touch()
-    done = [json.loads(line) for line in arguments.results.read_text().splitlines()]
-    table: dict[str, list[Row]] = {}
+    table = [["Set", "Instances", "Seconds", *arguments.columns], ["---"] * (3 + len(arguments.columns))]
     for key in arguments.sets:
-        instances = list_instances(arguments.folder, key, arguments.every)
-        seconds = 0 if arguments.policy_only else arguments.seconds * SETS[key].time_factor
-        settings = {"set": key, "time_limit": seconds, "seed": arguments.seed, "threads": threads}
-        earlier = {row["name"]: row for row in done if settings.items() <= row.items()}
-        rows = table[key] = [earlier[name] for _, name in instances if name in earlier]
-        # New processes for each set, so that the peak memory is the set's own.
-        pool = ProcessPoolExecutor(arguments.jobs, mp_context=get_context("spawn"))
-        best_known = arguments.folder / "best_known.csv"
-        futures = [
-            pool.submit(measure, settings | {"name": name}, file, best_known)
-            for file, name in instances
-            if name not in earlier
-        ]
-        try:
-            for future in as_completed(futures):
-                rows.append(row := future.result())
-                with arguments.results.open("a") as stream:
-                    print(json.dumps(row), file=stream)
-                print(f"{key}: {row['name']} ({len(rows)} of {len(instances)})", file=sys.stderr)
-        finally:
-            pool.shutdown(cancel_futures=True)
-    print_table({key: rows for key, rows in table.items() if rows})
-    print(f"\nThreads for each instance: {threads}.")
+        chosen = SETS[key]
+        instances = list_instances(arguments.folder, chosen, arguments.every)
+        for seconds in (arguments.seconds or chosen.seconds) if instances else ():
+            table.append([chosen.title, str(len(instances)), f"{seconds:g}"])
+            for column in arguments.columns:
+                limit = seconds if column in STOCK_SOLVERS or OWN_COLUMNS[column][1] else 0
+                settings = {"set": key, "column": column, "time_limit": limit}
+                settings |= {"seed": arguments.seed, "threads": threads}
+                applies = column in OWN_COLUMNS or column in chosen.stock
+                table[-1].append(describe(run_column(arguments, settings, instances)) if applies else "")
+    print(*(f"| {' | '.join(cells)} |" for cells in table), sep="\n")
+    print(f"\nThreads for each instance: {threads}. In brackets: the mean wall time and the peak memory.")
 
 
 if __name__ == "__main__":

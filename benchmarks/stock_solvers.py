@@ -1,60 +1,63 @@
-"""PyVRP and CP-SAT with their default settings and no start: what `solve` is held against."""
+"""PyVRP, HGS and CP-SAT with their default settings and no start: what `solve` is held against.
+
+Each gives a solution for each of as many threads as our searches get. Reading the file is not timed.
+"""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from rl4co_like.formats import Instance, JobShopInstance, Routes, RoutingInstance, Solution
+from rl4co_like.formats import Routes, Solution
 from rl4co_like.solvers import count_workers, search
-from rl4co_like.solving import verify
-
-STOCK_PROBLEMS = ("cvrp", "cvrptw", "jssp", "fjsp")
 
 
-def stock_cost(instance: Instance, seconds: float, seed: int) -> float | None:
-    """The verified cost of the best solution found in the time, on as many threads as our searches get."""
-    solutions: list[Solution]
-    if isinstance(instance, JobShopInstance):
-        solutions = [_cp_sat(instance, seconds, seed)]
-    else:
-        assert isinstance(instance, RoutingInstance)
-        seeds = range(seed, seed + count_workers())
-        with ThreadPoolExecutor(len(seeds)) as pool:
-            solutions = list(pool.map(lambda each: _pyvrp(instance, seconds, each), seeds))
-    verdicts = [verify(instance, solution) for solution in solutions]
-    return min((each.cost for each in verdicts if each.feasible and each.cost is not None), default=None)
-
-
-def _pyvrp(instance: RoutingInstance, seconds: float, seed: int) -> Routes:
+def run_pyvrp(file: Path, instance: Any, seconds: float, seed: int) -> list[Solution]:
+    """On the data of PyVRP's own reader. Solutions that it finds infeasible are left out."""
     import pyvrp
 
-    assert instance.depot == 0 and instance.demands is not None and instance.capacity is not None
-    began, scale = time.perf_counter(), {"nearest": 1, "truncate1": 10}[instance.rounding]
+    data = pyvrp.read(file, {"nearest": "round", "truncate1": "dimacs", "exact": "exact"}[instance.rounding])
+    end = time.perf_counter() + seconds
 
-    def whole(values: Any) -> Any:
-        return np.rint(values * scale).astype(np.int64)
+    def solve(seed: int) -> Any:
+        return pyvrp.solve(data, lambda _: time.perf_counter() > end, seed, collect_stats=False).best
 
-    times: list[dict[str, int]] = [{} for _ in range(instance.size)]
-    if instance.time_windows is not None:
-        rows = np.column_stack([whole(instance.time_windows), whole(instance.service_times)]).tolist()
-        times = [dict(zip(("tw_early", "tw_late", "service_duration"), row, strict=True)) for row in rows]
-    shift: Any = {key: value for key, value in times[0].items() if key != "service_duration"}
-    fields: list[Any] = [{"delivery": [load]} for load in instance.demands.tolist()]
-    distances = whole(instance.matrix())
-    data = pyvrp.ProblemData(
-        locations=[pyvrp.Location(0, 0)] * instance.size,
-        clients=[pyvrp.Client(node, **fields[node] | times[node]) for node in range(1, instance.size)],
-        depots=[pyvrp.Depot(0)],
-        vehicle_types=[pyvrp.VehicleType(instance.vehicles or instance.size, [instance.capacity], **shift)],
-        distance_matrices=[distances],
-        duration_matrices=[distances if shift else 0 * distances],
-    )
-    result = pyvrp.solve(data, lambda _: time.perf_counter() - began > seconds, seed, collect_stats=False)
-    return [[visit.idx + 1 for visit in route if visit.is_client()] for route in result.best.routes()]
+    with ThreadPoolExecutor(count_workers()) as pool:
+        found = pool.map(solve, range(seed, seed + count_workers()))
+    return [_routes(instance, data, each) for each in found if each.is_feasible()]
 
 
-def _cp_sat(instance: JobShopInstance, seconds: float, seed: int) -> Solution:
+def _routes(instance: Any, data: Any, solution: Any) -> Routes:
+    routes = [
+        [each.idx + data.num_depots for each in route if each.is_client()] for route in solution.routes()
+    ]
+    if instance.fleet is None:
+        return routes
+    free = [iter(kind.name.split(",")) for kind in data.vehicle_types()]  # The name lists its vehicles.
+    vehicles = [int(next(free[route.vehicle_type()])) for route in solution.routes()]
+    by_vehicle = dict(zip(vehicles, routes, strict=True))
+    return [by_vehicle.get(vehicle, []) for vehicle in range(max(vehicles) + 1)]
+
+
+def run_hgs(file: Path, instance: Any, seconds: float, seed: int) -> list[Solution]:
+    """Vidal's HGS-CVRP. Its limit is in processor time, which all threads use up together."""
+    import hygese
+
+    x, y = (instance.coordinates - instance.coordinates.min(axis=0)).T.copy()
+    data = {"x_coordinates": x, "y_coordinates": y, "demands": instance.demands}
+    data |= {"vehicle_capacity": instance.capacity}
+
+    def solve(seed: int) -> Any:
+        settings = hygese.AlgorithmParameters(timeLimit=seconds * count_workers(), seed=seed)
+        return hygese.Solver(settings, verbose=False).solve_cvrp(data, instance.rounding == "nearest").routes
+
+    with ThreadPoolExecutor(count_workers()) as pool:
+        return [routes for routes in pool.map(solve, range(seed, seed + count_workers())) if routes]
+
+
+def run_cp_sat(file: Path, instance: Any, seconds: float, seed: int) -> list[Solution]:
     """The usual interval model. Where CP-SAT does worse than most work remaining, that rule stands in."""
-    return search(instance, seconds=seconds, seed=seed, workers=count_workers(), method="cp-sat")
+    return [search(instance, seconds=seconds, seed=seed, workers=count_workers(), method="cp-sat")]
+
+
+STOCK_SOLVERS = {"pyvrp": run_pyvrp, "hgs": run_hgs, "cp-sat": run_cp_sat}

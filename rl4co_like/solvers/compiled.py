@@ -4,8 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from numba import njit
-from numba.extending import register_jitable
+from numba import njit, types
+from numba.extending import intrinsic, register_jitable
 
 # The searches allocate nothing, so they can do without reference counts, which would dominate their time.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
@@ -23,3 +23,25 @@ def entry_point(function: Callable[..., Any]) -> Any:
     with suppress(RuntimeError):  # `cache=True` does the same, but fails the import if no folder is writable.
         compiled.enable_caching()
     return compiled
+
+
+@intrinsic
+def never_inline(_: Any) -> Any:
+    """Keep the calling function out of its callers: a rare path slows a loop, and is compiled again there."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.function.attributes.discard("alwaysinline")  # which it inherits from an `inlined` caller
+        builder.function.attributes.add("noinline")
+
+    return types.void(), generate
+
+
+@inlined
+def larger(first: float, second: float) -> float:
+    """One instruction, where `max` takes four to look for NaN."""
+    return first if first > second else second
+
+
+@inlined
+def smaller(first: float, second: float) -> float:
+    return first if first < second else second

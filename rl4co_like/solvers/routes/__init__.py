@@ -1,5 +1,6 @@
 """The construction heuristic, the search and the descent for a `RoutingInstance`."""
 
+from importlib import import_module
 from typing import Any
 
 from rl4co_like.problems import RoutingInstance, Solution, verify
@@ -27,7 +28,13 @@ def _cities(instance: RoutingInstance) -> Any:
     return Cities(instance.distances, edges, directed=instance.problem == "atsp")
 
 
+def _pairs() -> Any:
+    return import_module("rl4co_like.solvers.routes.pairs")
+
+
 def initial_solution(instance: RoutingInstance) -> tuple[str, Solution]:
+    if instance.pairs is not None:
+        return _pairs().initial_solution(instance)
     if instance.problem == "shpp":
         name, tour = initial_solution(instance.as_tour())
         return name, instance.to_path(tour)
@@ -41,6 +48,8 @@ def initial_solution(instance: RoutingInstance) -> tuple[str, Solution]:
 
 
 def search(instance: RoutingInstance, start: Solution = None, **options: Any) -> Solution:
+    if instance.pairs is not None:
+        return _pairs().search(instance, start, **options)
     if instance.problem == "shpp":
         return instance.to_path(search(instance.as_tour(), start, **options))
     if not instance.has_depot:
@@ -53,6 +62,8 @@ def search(instance: RoutingInstance, start: Solution = None, **options: Any) ->
 def improve(instance: RoutingInstance, solution: Solution, *, max_iterations: int | None = None) -> Solution:
     if not verify(instance, solution).feasible:
         return solution
+    if instance.pairs is not None:
+        return _pairs().improve(instance, solution, max_iterations=max_iterations)
     if instance.problem == "shpp":
         return instance.to_path(improve(instance.as_tour(), solution, max_iterations=max_iterations))
     if not instance.has_depot:

@@ -17,7 +17,7 @@ Operator = Callable[[Search], Advance]
 
 MAX_SLICE = 1000  # steps between looks at the clock
 # Chosen on generated instances. Temperatures are in units of the state's `scale`.
-FIRST_TEMPERATURE, LAST_TEMPERATURE = 1.0, 0.03
+FIRST_TEMPERATURE, LAST_TEMPERATURE = 1.0, 0.04
 OVERLOADED_SHARE = 0.1  # of the routes, at first
 WEIGHT_STEP = 0.1
 SOFT = True

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rl4co_like.problems.distances import measure, round_lengths
-from rl4co_like.solvers.compiled import inlined, inner, shared
+from rl4co_like.solvers.compiled import inlined, inner, larger, never_inline, shared, smaller
 from rl4co_like.solvers.routes.layout import (
     ABSENT,
     NODE,
@@ -37,18 +37,24 @@ def leg(state: State, origin: Row, target: Row) -> float:
     if target.is_open_end:
         return 0.0
     if state.is_plane:
-        x, y = origin.x - target.x, origin.y - target.y
-        length = np.sqrt(x * x + y * y)
-        if state.round_factor:
-            return np.floor(length * state.round_factor + state.round_offset) * state.round_unit
-        return length
+        return plane_leg(state, origin, target)
     if state.has_matrix:
         return matrix_at(state, origin.site * state.size + target.site)
     return _other_length(state, site_at(state, origin.site), site_at(state, target.site))
 
 
+@inlined
+def plane_leg(state: State, origin: Row, target: Row) -> float:
+    x, y = origin.x - target.x, origin.y - target.y
+    length = np.sqrt(x * x + y * y)
+    if state.is_rounded:
+        return np.floor(length * state.round_factor + state.round_offset) * state.round_unit
+    return length
+
+
 @inner
 def _other_length(state: State, origin: Row, target: Row) -> float:
+    never_inline()
     length = measure(origin.x - target.x, origin.y - target.y, origin.z - target.z, state.metric)
     return round_lengths(length, state.rounding)
 
@@ -114,6 +120,7 @@ def link(state: State, customer: int, before: int) -> None:
 @inner
 def open_route(state: State, kind: int) -> int:
     """Add an empty route of a vehicle type, and return its depot's node."""
+    never_inline()
     if state.num_free:
         state.num_free -= 1
         index = np.int64(entry_at(state, state.num_free).free)
@@ -132,6 +139,7 @@ def open_route(state: State, kind: int) -> int:
 @inner
 def set_type(state: State, index: int, kind: int) -> None:
     """Give a route with customers another vehicle. Call `remeasure` unless only capacity and costs differ."""
+    never_inline()
     route, model = edit_route(state, index), route_at(state, kind)
     route_at(state, route.kind).spare += 1
     model.spare -= 1
@@ -149,6 +157,7 @@ def set_type(state: State, index: int, kind: int) -> None:
 @inner
 def join(state: State, first: int, second: int) -> None:
     """Let the second node follow the first. Call `remeasure` once the routes are rings again."""
+    never_inline()
     _connect(state, first, second)
 
 
@@ -223,13 +232,13 @@ def propagate(state: State, first: int, last: int, to_the_end: bool) -> bool:
         node, site = edit_node(state, first), site_at(state, first)
         travel = before.edge * route.pace
         fits &= before.ready + travel <= site.closes
-        ready = max(before.ready + travel, site.opens) + site.service
+        ready = larger(before.ready + travel, site.opens) + site.service
         if ready == node.ready and not to_the_end:
             break
         node.ready = ready
         if state.has_durations:
             node.head_busy = before.head_busy + travel + site.service
-            node.leave_by = min(before.leave_by, site.closes - before.head_busy - travel)
+            node.leave_by = smaller(before.leave_by, site.closes - before.head_busy - travel)
         if state.has_peaks:
             node.head_pickups = before.head_pickups + site.pickup
             node.head_peak = max(before.head_peak + site.demand, node.head_pickups)
@@ -241,20 +250,20 @@ def propagate(state: State, first: int, last: int, to_the_end: bool) -> bool:
     while last < state.size:
         node, site = edit_node(state, last), site_at(state, last)
         busy = site.service + node.edge * route.pace
-        latest = min(site.closes, after.latest - busy)
+        latest = smaller(site.closes, after.latest - busy)
         if latest == node.latest and not to_the_end:
             break
         node.latest = latest
         if state.has_durations:
             node.tail_busy = busy + after.tail_busy
-            node.finish = max(after.finish, site.opens + node.tail_busy)
+            node.finish = larger(after.finish, site.opens + node.tail_busy)
         if state.has_peaks:
             node.tail_demands = after.tail_demands + site.demand
             node.tail_peak = max(after.tail_peak + site.pickup, node.tail_demands)
         after, last = node, np.int64(node.previous)
     if state.has_durations:
         travel = node_at(state, last).edge * route.pace
-        route.duration = max(travel + after.tail_busy, after.finish - (after.latest - travel))
+        route.duration = larger(travel + after.tail_busy, after.finish - (after.latest - travel))
     return fits
 
 
@@ -270,5 +279,5 @@ def route_value(state: State, route: Row) -> float:
         return 0.0
     value = route.fixed_cost + route.unit_cost * route.length
     if state.min_max:
-        value += state.overtime_weight * max(route.duration - state.target_duration, 0.0)
+        value += state.overtime_weight * larger(route.duration - state.target_duration, 0.0)
     return value + state.load_weight * excess(route.load, route.pickups, route.capacity)

@@ -1,14 +1,15 @@
-"""Compiled insertion of one customer at its cheapest place."""
+"""Compiled insertion of one customer at its cheapest place. Most of the search's time is spent here."""
 
 import numpy as np
 
-from rl4co_like.solvers.compiled import inner
+from rl4co_like.solvers.compiled import inlined, inner, larger, never_inline, smaller
 from rl4co_like.solvers.routes.edits import (
     excess,
     is_barred_first,
     leg,
     link,
     open_route,
+    plane_leg,
     propagate,
     route_value,
     set_type,
@@ -21,11 +22,12 @@ from rl4co_like.solvers.routes.layout import (
     State,
     entry_at,
     neighbour_at,
+    neighbour_length_at,
     node_at,
     route_at,
     site_at,
 )
-from rl4co_like.solvers.routes.ruin import cheapest_type
+from rl4co_like.solvers.routes.ruin import cheapest_type, draw_stranger
 
 NOWHERE = -1
 
@@ -34,39 +36,54 @@ NOWHERE = -1
 def insert(state: State, customer: int, budget: float) -> float:
     """Insert an absent customer for less than `budget`, and return the cost, or infinity if no place will do.
 
-    It tries the routes that this step has changed, those of its neighbours, a few others and a new one.
+    It tries the routes that this step has changed, a new one, the places beside the customer's neighbours,
+    and the long legs at the depot of a few routes that pass by. While customers are missing, it may try all.
     """
     site = site_at(state, customer)
     state.offer, state.place = budget, NOWHERE
     state.stamp += 1
+    # A bound on the penalty for a load, which a mixed fleet may escape by a larger vehicle.
+    weight = 0.0 if state.is_mixed else state.load_weight
     for position in range(state.num_touched):
-        _try_route(state, customer, np.int64(entry_at(state, position).touched))
+        index = np.int64(entry_at(state, position).touched)
+        if weight * _overload(route_at(state, index), site) <= larger(state.offer, 0.0):
+            _try_route(state, customer, index, state.max_scan)
     if site.alone_cost < state.offer:
         for kind in range(FIRST_TYPE, state.first_route):
             if route_at(state, kind).spare > 0:
                 _try_places(state, customer, state.size + kind, np.int64(1))
 
-    # A route with less room than this costs more in penalties alone than the best place so far.
-    room = -np.inf if state.is_mixed else site.demand - max(state.offer, 0.0) / state.load_weight
-    room = room if site.demand > 0 and room > 0 else -np.inf
     first = customer * state.num_neighbours
     for rank in range(first, first + min(state.insertion_neighbours, state.num_neighbours)):
-        neighbour = node_at(state, neighbour_at(state, rank))
-        route = route_at(state, neighbour.route)
-        if (route.seen < state.stamp) & (route.capacity - route.load >= room):
-            if route.size > state.max_scan:
-                _try_places(state, customer, np.int64(neighbour.previous), np.int64(2))
-            else:
-                _try_route(state, customer, np.int64(neighbour.route))
+        index, length = np.int64(neighbour_at(state, rank)), np.float64(neighbour_length_at(state, rank))
+        node = node_at(state, index)
+        route, previous = route_at(state, node.route), node_at(state, node.previous)
+        # A detour from an edge is at least twice the way to its nearer end, less the edge.
+        bound = weight * _overload(route, site) + route.unit_cost * 2 * length - state.offer
+        is_before, is_after = bound < route.unit_cost * previous.edge, bound < route.unit_cost * node.edge
+        if state.has_times:
+            travel, ready = length * route.pace, site.opens + site.service
+            is_before &= (previous.ready <= site.closes) & (ready + travel <= node.latest)
+            is_after &= (node.ready + travel <= site.closes) & (ready <= node_at(state, node.next).latest)
+        if (route.seen < state.stamp) & (is_before | is_after):
+            place = np.int64(node.previous) if is_before else index
+            _try_places(state, customer, place, np.int64(is_before) + np.int64(is_after))
 
-    num_routes = state.end_route - state.first_route
-    is_stuck = state.place == NOWHERE and state.num_missing > 0
-    for _ in range(num_routes if is_stuck else min(state.num_strangers, num_routes)):
-        state.stranger = state.stranger + 1 if state.stranger + 1 < num_routes else 0
-        route = route_at(state, state.first_route + state.stranger)
-        if (route.seen < state.stamp) & (route.capacity - route.load >= room):
-            _try_route(state, customer, state.first_route + state.stranger)
+    for _ in range(state.num_strangers):
+        index = np.int64(node_at(state, draw_stranger(state, customer)).route)
+        route = route_at(state, index)
+        if (route.seen < state.stamp) & (weight * _overload(route, site) <= larger(state.offer, 0.0)):
+            _try_route(state, customer, index, np.int64(1))
+    if state.num_missing and state.place == NOWHERE:
+        for index in range(state.first_route, state.end_route):
+            if weight * _overload(route_at(state, index), site) <= larger(state.offer, 0.0):
+                _try_route(state, customer, index, state.size)
     return _take_place(state, customer)
+
+
+@inlined
+def _overload(route: Row, site: Row) -> int:
+    return min(max(route.load + site.demand - route.capacity, 0), site.demand)
 
 
 @inner
@@ -95,12 +112,11 @@ def _take_place(state: State, customer: int) -> float:
 
 
 @inner
-def _try_route(state: State, customer: int, index: int) -> None:
-    """Try all places of a short route. In a long one, try those around its depot and its gap."""
+def _try_route(state: State, customer: int, index: int, max_size: int) -> None:
+    """Try all places of a route up to this size. In a longer one, try those at its depot and its gap."""
     route, depot = route_at(state, index), state.size + index
-    if route.size > state.max_scan:
-        _try_places(state, customer, np.int64(node_at(state, depot).previous), np.int64(1))
-        _try_places(state, customer, depot, np.int64(1))
+    if route.size > max_size:
+        _try_places(state, customer, np.int64(node_at(state, depot).previous), np.int64(2))
         if route.is_touched and node_at(state, route.gap).route == index:
             _try_places(state, customer, np.int64(route.gap), np.int64(1))
     elif route.size:
@@ -111,49 +127,64 @@ def _try_route(state: State, customer: int, index: int) -> None:
 @inner
 def _try_places(state: State, customer: int, place: int, count: int) -> None:
     """Try the places after `count` nodes in a row, and note any that is cheaper than `state.offer`."""
+    never_inline()
     node, site, before = node_at(state, customer), site_at(state, customer), node_at(state, place)
     route = route_at(state, before.route)
     kind, unit_cost = np.int64(route.kind), route.unit_cost
     load, pickups = route.load + site.demand, route.pickups + site.pickup
     added = excess(load, pickups, route.capacity) - excess(route.load, route.pickups, route.capacity)
-    surcharge = state.load_weight * added + (0.0 if route.size else route.fixed_cost)
-    if added:
-        if state.is_mixed and route.size:
-            kind, cost = cheapest_type(state, np.int64(before.route), load, pickups)
-            surcharge, unit_cost = cost - route_value(state, route), route_at(state, kind).unit_cost
-        if surcharge >= state.offer:
-            return
-    if state.has_times:
-        while node_at(state, before.next).latest < site.opens + site.service:
-            place, count = np.int64(before.next), count - 1
-            before = node_at(state, place)
-            if count == 0:
-                return
+    surcharge = state.load_weight * added + route.fixed_cost * (route.size == 0)
+    if state.is_mixed and added and route.size:
+        kind, cost = cheapest_type(state, np.int64(before.route), load, pickups)
+        surcharge, unit_cost = cost - route_value(state, route), route_at(state, kind).unit_cost
+    if surcharge > larger(state.offer, 0.0):
+        return
     blink, state.next_blink = state.next_blink, state.next_blink - count
     if blink < count:
-        state.next_blink = int(uniform(state) * 2 / max(state.blink_rate, 1e-18))
+        state.next_blink = int(uniform(state) * 2 / larger(state.blink_rate, 1e-18))
         blink = blink if state.blink_rate else count
-    inward, offer, chosen = leg(state, before, node), state.offer, NOWHERE
-    for step in range(count):
+    if not state.is_plain:
+        _try_with_rules(state, customer, place, count, blink, surcharge, kind)
+        return
+    inward, offer, chosen = plane_leg(state, before, node), state.offer, state.place
+    for step in range(count):  # No branch here depends on the data, so none is mispredicted.
         after = node_at(state, before.next)
-        outward = leg(state, node, after)
+        outward = plane_leg(state, node, after)
         cost = surcharge + unit_cost * (inward + outward - before.edge)
         is_better = (cost < offer) & (step != blink)
-        if state.has_rules:
-            if before.ready > site.closes:
-                break
-            arrival = before.ready + inward * route.pace
-            ready = max(arrival, site.opens) + site.service
-            if is_better & (not (arrival > site.closes) | (ready + outward * route.pace > after.latest)):
+        offer, chosen = cost if is_better else offer, place if is_better else chosen
+        place, before, inward = np.int64(before.next), after, outward
+    state.place_kind = kind if offer < state.offer else state.place_kind
+    state.offer, state.place = offer, chosen
+
+
+@inner
+def _try_with_rules(
+    state: State, customer: int, place: int, count: int, blink: int, surcharge: float, kind: int
+) -> None:
+    never_inline()
+    node, site, before = node_at(state, customer), site_at(state, customer), node_at(state, place)
+    model, inward = route_at(state, kind), -1.0
+    for step in range(count):
+        after = node_at(state, before.next)
+        if before.ready > site.closes:
+            return
+        if after.latest < site.opens + site.service:
+            inward = -1.0
+        else:
+            if inward < 0 or not state.is_symmetric:
+                inward = leg(state, before, node)
+            outward = leg(state, node, after)
+            cost = surcharge + model.unit_cost * (inward + outward - before.edge)
+            arrival = before.ready + inward * model.pace
+            ready = larger(site.opens, arrival) + site.service
+            is_late = (arrival > site.closes) | (ready + outward * model.pace > after.latest)
+            if (cost < state.offer) & (step != blink) & (not is_late):
                 cost += _rule_cost(state, site, before, inward, outward)
-                if cost < offer:
-                    offer, chosen = cost, place
-        else:  # Without a branch, which the processor could not predict.
-            offer, chosen = cost if is_better else offer, place if is_better else chosen
+                if cost < state.offer:
+                    state.offer, state.place, state.place_kind = cost, place, kind
+            inward = -1.0 if after.is_open_end else outward
         place, before = np.int64(before.next), after
-        inward = outward if state.is_symmetric else leg(state, before, node)
-    if chosen != NOWHERE:
-        state.offer, state.place, state.place_kind = offer, chosen, kind
 
 
 @inner
@@ -165,23 +196,20 @@ def _rule_cost(state: State, site: Row, before: Row, inward: float, outward: flo
     if state.has_pickups:
         if after.previous >= state.size and is_barred_first(state, site):
             return np.inf
-        if state.linehauls_first and (
-            (site.demand and before.head_pickups) or (site.pickup and after.tail_demands)
-        ):
+        is_out_of_order = (site.demand and before.head_pickups) or (site.pickup and after.tail_demands)
+        if state.linehauls_first and is_out_of_order:
             return np.inf
         early = before.head_peak + site.demand + after.tail_demands
-        if (
-            state.has_peaks
-            and max(early, after.tail_peak + site.pickup + before.head_pickups) > route.capacity
-        ):
+        late = after.tail_peak + site.pickup + before.head_pickups
+        if state.has_peaks and max(early, late) > route.capacity:
             return np.inf
     if not state.has_durations:
         return 0.0
     inward, outward = inward * route.pace, outward * route.pace
-    ready = max(before.ready + inward, site.opens) + site.service
+    ready = larger(before.ready + inward, site.opens) + site.service
     head, tail = before.head_busy + inward, outward + after.tail_busy
-    leave_by = min(before.leave_by, min(site.closes, after.latest - outward - site.service) - head)
-    duration = max(head + site.service + tail, max(ready + tail, after.finish) - leave_by)
+    leave_by = smaller(before.leave_by, smaller(site.closes, after.latest - outward - site.service) - head)
+    duration = larger(head + site.service + tail, larger(ready + tail, after.finish) - leave_by)
     if duration > route.max_duration:
         return np.inf
-    return state.overtime_weight * max(duration - max(route.duration, state.target_duration), 0.0)
+    return state.overtime_weight * larger(duration - larger(route.duration, state.target_duration), 0.0)

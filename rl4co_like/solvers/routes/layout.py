@@ -87,6 +87,7 @@ SITE = np.dtype(
         ("penalty", "f8"),  # for being absent; that of a required customer grows while it is
         ("score", "f8"),
         ("alone_cost", "f8"),  # of the cheapest route to it alone
+        ("bearing", "i8"),  # its place in `fan`
         ("x", "f8"),
         ("y", "f8"),
         ("z", "f8"),
@@ -105,7 +106,9 @@ TABLES = {
     "sites": SITE,
     "entries": ENTRY,
     "neighbours": np.dtype("u4"),  # [n, num_neighbours] customers, nearest first
+    "neighbour_lengths": np.dtype("f4"),  # lower bounds, either way
     "sweep": np.dtype("u4"),  # all customers, near ones together
+    "fan": np.dtype("u4"),  # all nodes, by their depot and their direction from it
     "order_keys": np.dtype("f4"),  # [n, NUM_ORDERS]
     "matrix": np.dtype("f8"),  # [n, n], with `has_matrix`
 }
@@ -115,13 +118,13 @@ STATE = _record(
     i8="size num_customers num_neighbours first_route metric rounding"
     " max_scan insertion_neighbours num_strangers"
     " num_removed num_dirty num_touched num_free kept_free end_route kept_end num_missing num_outdated"
-    " num_driven num_served num_overloaded feasible_steps"
-    " stamp stranger next_blink sweep_position place",
-    f8=f"{_SETTINGS} scale round_factor round_offset round_unit score_tolerance"
+    " num_driven num_served num_overloaded"
+    " stamp next_blink sweep_position place",
+    f8=f"{_SETTINGS} min_strings stranger_rate fan_width scale round_factor round_offset round_unit score_tolerance"
     " load_weight prize_weight greed overtime_weight target_duration best_duration"
     " shortfall kept_shortfall cost_above_best score_below_best offer",
     u4="place_kind",
-    bool_="is_plane has_matrix has_shortcuts is_symmetric is_reversible has_rules"
+    bool_="is_plane is_rounded is_plain has_matrix has_shortcuts is_symmetric is_reversible has_rules"
     " has_times has_durations has_pickups has_peaks linehauls_first needs_linehaul"
     " visits_all maximise min_max is_mixed has_best",
 )
@@ -143,7 +146,9 @@ def _accessor(table: str) -> Any:
 
 
 node_at, kept_node_at, route_at, kept_route_at, best_at, site_at, entry_at = map(_accessor, list(TABLES)[:7])
-neighbour_at, sweep_at, order_key_at, matrix_at = map(_accessor, list(TABLES)[7:])
+neighbour_at, neighbour_length_at, sweep_at, fan_at, order_key_at, matrix_at = map(
+    _accessor, list(TABLES)[7:]
+)
 
 
 @intrinsic

@@ -26,14 +26,17 @@ SETTINGS = {
     "blink_rate": 0.01,
     "split_rate": 0.5,
     "split_growth": 10,
-    "cross_rate": 0.2,
+    "cross_rate": 0.4,
     "open_rate": 0.01,
+    "min_strings": 1.7,
+    "stranger_rate": 0,
     "max_scan": 30,
-    "insertion_neighbours": 16,
-    "num_strangers": 4,
+    "insertion_neighbours": 12,
+    "num_strangers": 1,
 }
 SETTINGS_WITH_WINDOWS = {"insertion_neighbours": 24}
 RETYPE_RATE = 0.1
+FAN_WIDTH = 1.0
 # floor(length * factor + offset) * unit, for the rules that have this form
 _ROUNDING_TERMS = {
     "exact": (0, 0, 0),
@@ -49,12 +52,15 @@ class Model:
     def __init__(self, instance: RoutingInstance) -> None:
         if not instance.has_depot:
             raise InputError(f"a {instance.problem} has no routes: use search_tour")
+        if instance.pairs is not None:
+            raise InputError("this search keeps no pairs: use solvers.search")
         self.instance = instance
         self.customers: Integers = np.setdiff1d(np.arange(instance.size), instance.depots)
         self.state: Any = np.zeros(1, STATE)[0]
         self.sites = _sites(instance)
         self.types, self.depots = _vehicles(instance, self.sites)
         self.neighbours = _neighbours(instance, self.customers, self.sites)
+        self.neighbour_lengths = _neighbour_lengths(instance, self.neighbours)
         self.sweep = _sweep(instance, self.customers)
         self.matrix = np.empty(0)
         self._set_distances()
@@ -69,6 +75,8 @@ class Model:
         self.state["scale"] = self._scale()
         if instance.visits_all:
             self.sites["penalty"] = 2 * (self.sites["alone_cost"] + self.state["scale"])
+        self.fan = _fan(instance, homes[trips.argmin(axis=0), 0])
+        self.sites["bearing"][self.fan] = np.arange(instance.size)
         self.order_keys = _order_keys(instance, self.sites, trips.min(axis=0))
 
     def legs(self, origins: Integers, targets: Integers) -> Floats:
@@ -89,7 +97,7 @@ class Model:
         state["is_symmetric"] = instance.distances.is_symmetric()
         state["has_shortcuts"] = instance.metric == "explicit"
         if instance.is_plane and instance.rounding in _ROUNDING_TERMS:
-            state["is_plane"] = True
+            state["is_plane"], state["is_rounded"] = True, instance.rounding != "exact"
             state["round_factor"], state["round_offset"], state["round_unit"] = _ROUNDING_TERMS[
                 instance.rounding
             ]
@@ -113,6 +121,7 @@ class Model:
             "num_neighbours": self.neighbours.shape[1],
             "first_route": FIRST_TYPE + len(types),
             "retype_rate": RETYPE_RATE * (len(types) > 1),
+            "fan_width": instance.size if instance.coordinates is None else FAN_WIDTH * instance.size**0.5,
             "load_weight": HARD,
             "prize_weight": 1,
             "greed": 1,
@@ -134,6 +143,7 @@ class Model:
                 SLACK / 2 * (instance.min_score or np.inf), 1e-9 * typical(sites["score"], 0)
             ),
         }
+        fields["is_plain"] = self.state["is_plane"] and not (fields["has_rules"] or instance.open_routes)
         for key, value in fields.items():
             self.state[key] = value
 
@@ -210,10 +220,27 @@ def _neighbours(instance: RoutingInstance, customers: Integers, sites: Any) -> A
     return neighbours
 
 
+def _neighbour_lengths(instance: RoutingInstance, neighbours: Any) -> Any:
+    lengths = np.empty(neighbours.shape, np.float32)
+    for rows in row_blocks(np.arange(instance.size), 4 * NUM_NEIGHBOURS):
+        block = instance.distances(rows[:, None], neighbours[rows])
+        if instance.metric == "explicit":
+            block = np.minimum(block, instance.distances(neighbours[rows], rows[:, None]))
+        # A customer at the end of an open route adds one leg, not two.
+        lengths[rows] = np.minimum(block, 1e38) * (0.5 if instance.open_routes else 1 - 1e-6)
+    return lengths
+
+
 def _sweep(instance: RoutingInstance, customers: Integers) -> Integers:
     if instance.metric == "explicit" or not customers.size:
         return customers
     return customers[KDTree(instance.distances.values[customers]).indices]
+
+
+def _fan(instance: RoutingInstance, homes: Integers) -> Any:
+    if (points := instance.points()) is None:
+        return np.arange(instance.size, dtype=np.uint32)
+    return np.lexsort((np.arctan2(*(points - points[homes]).T), homes)).astype(np.uint32)
 
 
 def _order_keys(instance: RoutingInstance, sites: Any, remoteness: Floats) -> Any:

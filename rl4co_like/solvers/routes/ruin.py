@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rl4co_like.solvers.compiled import inner
+from rl4co_like.solvers.compiled import inner, never_inline
 from rl4co_like.solvers.routes.edits import (
     excess,
     is_barred_first,
@@ -23,6 +23,7 @@ from rl4co_like.solvers.routes.layout import (
     NUM_ORDERS,
     State,
     entry_at,
+    fan_at,
     kept_node_at,
     neighbour_at,
     node_at,
@@ -45,6 +46,13 @@ def next_seed(state: State) -> int:
     if state.sweep_position >= state.num_customers:
         state.sweep_position = 0
     return np.int64(sweep_at(state, state.sweep_position))
+
+
+@inner
+def draw_stranger(state: State, customer: int) -> int:
+    """A node in about the same direction from the depot, whose route may pass this customer on its way."""
+    place = site_at(state, customer).bearing + int((2 * uniform(state) - 1) * state.fan_width)
+    return np.int64(fan_at(state, min(max(place, 0), state.size - 1)))
 
 
 @inner
@@ -78,10 +86,13 @@ def _cut(state: State, first: int, count: int) -> int:
 def remove_strings(state: State, seed: int) -> None:
     """Walk outward from a customer, and remove a string from each route met. Absent customers join them."""
     longest = min(state.max_string, max(state.num_served / max(state.num_driven, 1), 1.0))
-    strings = int(1 + uniform(state) * (4 * state.mean_removed / (1 + longest) - 1))
+    most = max(4 * state.mean_removed / (1 + longest), 3.0)
+    strings = int(state.min_strings + uniform(state) * (most - state.min_strings))
     absentees = int(uniform(state) * 2 * state.mean_removed) + 1
     for rank in range(-1, state.num_neighbours):
         customer = seed if rank < 0 else np.int64(neighbour_at(state, seed * state.num_neighbours + rank))
+        if rank == 0 and uniform(state) < state.stranger_rate:
+            customer = draw_stranger(state, seed)
         index = node_at(state, customer).route
         route = route_at(state, index)
         if index > FOREIGN:
@@ -244,6 +255,7 @@ def _change_type(state: State, index: int, other: int) -> bool:
 @inner
 def cheapest_type(state: State, index: int, load: int, pickups: int) -> tuple[int, float]:
     """The route's own type or a spare one, whichever costs least with these loads, and that cost."""
+    never_inline()
     route, best, least = route_at(state, index), 0, np.inf
     for kind in range(FIRST_TYPE, state.first_route):
         model = route_at(state, kind)

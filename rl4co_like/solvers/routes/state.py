@@ -26,7 +26,10 @@ class Search:
         lengths = dict.fromkeys(("nodes", "kept_nodes", "best", "entries"), size + routes)
         lengths |= {"routes": routes, "kept_routes": routes, "sites": size, "sweep": size}
         self.tables: dict[str, Any] = {key: _aligned(count, TABLES[key]) for key, count in lengths.items()}
-        self.tables |= {key: getattr(model, key) for key in ("neighbours", "order_keys", "matrix")}
+        self.tables |= {
+            key: getattr(model, key)
+            for key in ("neighbours", "neighbour_lengths", "fan", "order_keys", "matrix")
+        }
         self.state: Any = np.array([model.state], STATE)[0]
         for key, table in self.tables.items():
             self.state[key] = table.ctypes.data
@@ -120,7 +123,7 @@ class Search:
 
         for key in ("free", "missing", "outdated", "driven", "served", "overloaded"):
             state[f"num_{key}"] = 0
-        state["kept_free"] = state["stranger"] = state["has_best"] = 0
+        state["kept_free"] = state["has_best"] = 0
         state["end_route"] = state["kept_end"] = first
         state["num_customers"] = len(customers)
         state["sweep_position"] = self.random.integers(max(len(customers), 1))

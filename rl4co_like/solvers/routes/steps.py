@@ -72,10 +72,8 @@ def recreate(state: State, threshold: float) -> float:
             change = _change(state)
             if change < threshold:
                 keep(state)
-                _count_step(state)
                 return change
     undo(state)
-    _count_step(state)
     return 0.0
 
 
@@ -180,11 +178,6 @@ def _is_valid(state: State) -> bool:
         if state.has_rules or route_at(state, index).size <= MAX_REMEASURED:
             is_valid &= remeasure(state, index)
     return is_valid
-
-
-@inner
-def _count_step(state: State) -> None:
-    state.feasible_steps += state.num_overloaded == 0
 
 
 @inlined
