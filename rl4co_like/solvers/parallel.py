@@ -28,8 +28,8 @@ def map_instances(
 ) -> list[Result]:
     """Return `[function(*each) for each in arguments]`, with up to `num_procs` calls running at a time.
 
-    The workers are threads, since our compiled searches and PyVRP's descents release the GIL. Forking can
-    deadlock once OpenMP has run, and spawning would run a script without a `__main__` guard again.
+    The workers are threads, since the compiled searches release the GIL. Forking can deadlock
+    once OpenMP has run, and spawning would run a script without a `__main__` guard again.
     An error or Ctrl-C is raised as soon as the calls under way have ended; the rest never start.
     """
     if require_count("num_procs", num_procs) == 1:

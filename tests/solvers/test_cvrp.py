@@ -1,4 +1,4 @@
-"""Our local search and the PyVRP bridge, which share their conventions."""
+"""The descent and the search for capacitated routes, which share their conventions."""
 
 from functools import partial
 from itertools import combinations, pairwise, permutations, product
@@ -118,7 +118,9 @@ def test_max_iterations_bounds_the_moves(moves):
 
 
 @pytest.mark.parametrize(("scale", "load_scale"), [(1, 1), (1e-7, 2**46), (1e12, 1)])
-def test_pyvrp_finds_the_brute_force_optimum_at_any_scale(total_length, ticking_clock, scale, load_scale):
+def test_the_search_finds_the_brute_force_optimum_at_any_scale(
+    total_length, ticking_clock, scale, load_scale
+):
     points, demands = random_instance(7, 4)
     solutions = (
         [order[start:stop] for start, stop in pairwise([0, *cuts, 6])]
@@ -127,14 +129,14 @@ def test_pyvrp_finds_the_brute_force_optimum_at_any_scale(total_length, ticking_
         for cuts in combinations(range(1, 6), num_cuts)
     )
     optimum = min(total_length(points, routes) for routes in solutions if is_feasible(routes, demands, 16))
-    routes = solve_cvrp(points * scale, demands * load_scale, 16 * load_scale, seconds=500)
+    routes = solve_cvrp(points * scale, demands * load_scale, 16 * load_scale, seconds=100)
     assert is_feasible(routes, demands, 16)
     assert total_length(points, routes) == pytest.approx(optimum)
 
 
 @pytest.mark.parametrize("seconds", [0, 1e-9])
 @given(instance=instances())
-def test_pyvrp_is_feasible_with_no_time_and_no_start(seconds, instance):
+def test_the_search_is_feasible_with_no_time_and_no_start(seconds, instance):
     points, demands, capacity, _ = instance
     assert is_feasible(solve_cvrp(points, demands, capacity, seconds=seconds), demands, capacity)
 
@@ -149,7 +151,7 @@ def test_huge_loads_that_just_miss_a_fit_are_still_merged(solver, capacity):
     assert len(routes) < 20
 
 
-def test_ctrl_c_returns_pyvrps_best_so_far(total_length, ctrl_c_after):
+def test_ctrl_c_returns_the_best_so_far(total_length, ctrl_c_after):
     ctrl_c_after(5)
     points, demands = random_instance(30, 0)
     routes = solve_cvrp(points, demands, 30, seconds=60, initial_routes=one_route_each(30))

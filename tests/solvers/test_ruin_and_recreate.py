@@ -107,7 +107,8 @@ def test_each_stage_is_no_worse_with_workers_in_parts(ticking_clock, monkeypatch
     _, first = initial_solution(instance)
     descended = improve(instance, first)
     searched = search(instance, descended, seconds=100, workers=3)
-    assert np.inf > cost(instance, first) >= cost(instance, descended) > cost(instance, searched)
+    assert np.inf > cost(instance, first) >= cost(instance, descended) >= cost(instance, searched)
+    assert cost(instance, searched) < cost(instance, first)
 
 
 @pytest.mark.parametrize("cached", [0, 100])

@@ -120,7 +120,8 @@ STATE = _record(
     " num_removed num_dirty num_touched num_free kept_free end_route kept_end num_missing num_outdated"
     " num_driven num_served num_overloaded"
     " stamp next_blink sweep_position place",
-    f8=f"{_SETTINGS} min_strings stranger_rate fan_width scale round_factor round_offset round_unit score_tolerance"
+    f8=f"{_SETTINGS} min_strings stranger_rate fan_width"
+    " scale round_factor round_offset round_unit score_tolerance"
     " load_weight prize_weight greed overtime_weight target_duration best_duration"
     " shortfall kept_shortfall cost_above_best score_below_best offer",
     u4="place_kind",
