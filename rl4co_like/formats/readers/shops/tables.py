@@ -81,7 +81,7 @@ def _meanings(keys: Iterable[str]) -> list[str | None]:
 
 def _is_header(keys: set[str]) -> bool:
     """Two of a job, a machine, a duration and a due date; or a job and columns that are machines."""
-    if keys & {"x", "lat", "latitude"}:
+    if keys & {"x", "xcoord", "lat", "latitude", "demand"}:  # Stops have times and due dates too.
         return False
     is_wide = any(re.fullmatch(f"job{_NAMED}", key) for key in keys) and len(keys - {""}) > 2
     words = (key for key in keys if len(key) > 2)  # D and P may label a matrix.
