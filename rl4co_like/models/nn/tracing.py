@@ -96,7 +96,8 @@ class QueryTracer(DenseLayers):
         assert traced.layer is not None
         (weight, bias), width = traced.layer, self.embeddings.shape[-1]
         columns = weight.split([width if part.dim() == 1 else part.shape[1] for part in traced.parts], 1)
-        anchors, scalars, zeros = [], [weight.new_zeros(0, len(weight))], weight.new_zeros(len(weight))
+        anchors: list[Tensor] = []
+        scalars, zeros = [weight.new_zeros(0, len(weight))], weight.new_zeros(len(weight))
         for part, block in zip(traced.parts, columns, strict=True):
             if part.dim() == 1:
                 anchors.append(dense(self.embeddings, block, zeros if anchors or bias is None else bias))
@@ -141,7 +142,7 @@ class QueryTracer(DenseLayers):
             if traced.layer is None and all(part.dim() == 1 for part in traced.parts) and not rest:
                 return Traced(torch.stack(traced.parts, -1).view(-1, anchors).unbind(1))
         elif traced is not None and function is linear and traced.layer is None and not kwargs:
-            weight, bias, *_ = *args[1:], None
+            weight, bias = args[1], args[2] if len(args) > 2 else None
             # A weight that is computed, as by a parametrization, may differ at the next step.
             if (
                 type(weight) is nn.Parameter
