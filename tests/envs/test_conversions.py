@@ -27,11 +27,11 @@ WINDOWS = {"time_windows": [[500, 601], [500, 530], [540, 600], [0, 545]], "serv
 
 
 def small_env(name):
-    options = {"cost_type": "sum"} if name == "mtsp" else {}
+    options = {"objective": "minsum"} if name == "mpdp" else {}
     return get_env(name, **get_env_class(name).size_arguments(6), **options, seed=1)
 
 
-@pytest.mark.parametrize("name", [*READ_FROM_FILES, "cvrpmvc", "mtvrp", "pctsp", "mtsp"])
+@pytest.mark.parametrize("name", [*READ_FROM_FILES, "cvrpmvc", "mtvrp", "pctsp", "mtsp", "pdp", "mpdp"])
 def test_the_verifier_agrees_with_the_reward_and_the_way_back_loses_nothing(name, play):
     env = small_env(name)
     start = env.reset(batch_size=[6])

@@ -71,8 +71,6 @@ def test_every_env_is_searched_in_legal_actions(name, play):
 @pytest.mark.parametrize(
     ("name", "parameters"),
     [
-        ("pdp", {"num_loc": 6}),
-        ("mtsp", {"num_loc": 6}),
         ("svrp", {"num_loc": 5}),
         ("sdvrp", {"num_loc": 4, "capacity": 12}),
         ("ffsp", {"num_job": 3, "num_machine": 2}),

@@ -177,7 +177,7 @@ class CVRPTWEnv(CapacitatedEnv):
     """
 
     name = "cvrptw"
-    generator_class = CVRPTWGenerator
+    generator_class: ClassVar[Any] = CVRPTWGenerator
     features = CVRPTWFeatures()
     greedy_rule = "time-oriented nearest neighbour"
     state_only_keys: ClassVar[tuple[str, ...]] = (*CapacitatedEnv.state_only_keys, *windows.TIME_KEYS)

@@ -15,9 +15,9 @@ from rl4co_like.envs.routing.common.checks import require_pickups_first
 from rl4co_like.envs.routing.common.depots import with_depot
 from rl4co_like.envs.routing.common.generator import DepotGenerator
 from rl4co_like.envs.routing.mtsp import MTSPEnv, MTSPFeatures, MTSPGenerator
-from rl4co_like.envs.routing.pdp import PDPEnv, PDPFeatures, require_pairs, round_up_to_pairs
+from rl4co_like.envs.routing.pdp import PDPEnv, PDPFeatures, paired_instance, require_pairs, round_up_to_pairs
 from rl4co_like.errors import require_known
-from rl4co_like.problems import Instance
+from rl4co_like.problems import Instance, UnsupportedInstanceError
 
 
 class MPDPGenerator(MTSPGenerator, DepotGenerator):
@@ -123,7 +123,9 @@ class MPDPEnv(MTSPEnv):
         )
 
     def to_instance(self, state: TensorDict) -> Instance:
-        raise NotImplementedError("MPDPEnv has no classical solver")
+        if self.cost_type == "minmax":
+            raise UnsupportedInstanceError("an instance with pairs cannot have the longest tour as its cost")
+        return paired_instance(self.name, state, int(state["num_agents"]))
 
     @classmethod
     def check_solution_validity(cls, td: State, actions: Tensor) -> None:

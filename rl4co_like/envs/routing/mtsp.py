@@ -161,9 +161,8 @@ class MTSPEnv(DepotTourEnv):
         return -torch.zeros_like(legs).scatter_add_(-1, routes, legs).amax(-1)
 
     def to_instance(self, state: TensorDict) -> Instance:
-        if self.cost_type != "sum":
-            raise NotImplementedError("MTSPEnv has a classical solver only for cost_type='sum'")
-        return RoutingInstance(self.name, "vrp", to_numpy(state["locs"]), vehicles=int(state["num_agents"]))
+        agents, min_max = int(state["num_agents"]), self.cost_type == "minmax"
+        return RoutingInstance(self.name, "vrp", to_numpy(state["locs"]), vehicles=agents, min_max=min_max)
 
     @classmethod
     def check_solution_validity(cls, td: State, actions: Tensor) -> None:

@@ -14,12 +14,14 @@ from torch import Tensor
 from rl4co_like.envs.common.coordinates import in_unit_square
 from rl4co_like.envs.common.features import State
 from rl4co_like.envs.common.generator import CountRange
+from rl4co_like.envs.common.solving import to_numpy
 from rl4co_like.envs.common.tensors import as_rows
 from rl4co_like.envs.routing.common.base import nodes_of, require_locations
 from rl4co_like.envs.routing.common.checks import require_one_tour, require_pickups_first, require_visits
 from rl4co_like.envs.routing.common.depots import DepotTourEnv, DepotTourFeatures, with_depot
 from rl4co_like.envs.routing.common.generator import DepotGenerator, standard_locations
 from rl4co_like.errors import InputError, require_flag, require_known
+from rl4co_like.problems import Instance, RoutingInstance, Solution
 
 
 class PDPGenerator(DepotGenerator):
@@ -136,6 +138,12 @@ class PDPEnv(DepotTourEnv):
         require_one_tour(actions[..., 1:])
         require_pickups_first(actions, shape[-1], 1)
 
+    def to_instance(self, state: TensorDict) -> Instance:
+        return paired_instance(self.name, state, 1)
+
+    def to_actions(self, state: TensorDict, solution: Solution) -> Sequence[int]:
+        return [0] * self.force_start_at_depot + [node for route in solution for node in route]
+
     @classmethod
     def standard_instances(cls, size: int, count: int, random: np.random.RandomState) -> TensorDict:
         return standard_locations(round_up_to_pairs(size), count, random)
@@ -145,6 +153,18 @@ class PDPEnv(DepotTourEnv):
         from rl4co_like.plots.route_marks import mark_requests
 
         return mark_requests(as_rows(nodes_of(td), 2)[0, 1:], super().render(td, actions, ax))
+
+
+def request_pairs(state: TensorDict) -> np.ndarray:
+    """Each pickup and its delivery, `[N / 2, 2]`, in one row of a state."""
+    return np.arange(1, len(state["locs"])).reshape(2, -1).T
+
+
+def paired_instance(name: str, state: TensorDict, vehicles: int) -> RoutingInstance:
+    """One row of a state as pairs without loads or windows."""
+    return RoutingInstance(
+        name, "pdptw", to_numpy(state["locs"]), pairs=request_pairs(state), vehicles=vehicles
+    )
 
 
 def round_up_to_pairs(size: int) -> int:

@@ -206,3 +206,22 @@ def test_the_checkers_accept_published_solutions(shared, file):
     cost = -env.get_reward(start, torch.tensor([env.to_actions(start[0], solution)])).item()
     vehicles = len(solution) * 2 * instance.distances(0, range(instance.size)).sum() * instance.vehicles_first
     assert cost - vehicles == pytest.approx(verify(instance, solution).cost)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"name": "hfvrp", "num_loc": 4, "num_types": 2, "capacity": [9, 15]},
+        {"name": "pcvrptw", "num_loc": 5},
+        {"name": "pdptw", "num_loc": 6, "window_share": 0.5},
+        {"name": "pdp", "num_loc": 8, "force_start_at_depot": True},
+        {"name": "mpdp", "num_loc": 6, "objective": "minsum"},
+        {"name": "mtsp", "num_loc": 6},
+        {"name": "mtvrp", "num_loc": 4, "variant_preset": "mdvrpmbl", "num_depots": 2},
+    ],
+)
+def test_solve_is_as_good_as_every_episode(all_solutions, options):
+    env = get_env(**options)
+    start = env.reset(env.generate(3, seed=1))
+    best = torch.stack([env.get_reward(*all_solutions(env, row)).max() for row in start.split(1)])
+    assert (env.solve(start, 0.05)[1] <= -best * (1 + 1e-5)).all()

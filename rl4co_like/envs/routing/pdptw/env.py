@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor
@@ -18,7 +17,7 @@ from rl4co_like.envs.routing.common import checks, numbering
 from rl4co_like.envs.routing.common.base import nodes_of
 from rl4co_like.envs.routing.cvrp.env import demands_of
 from rl4co_like.envs.routing.cvrptw import CVRPTWEnv, CVRPTWFeatures, start_day
-from rl4co_like.envs.routing.pdp import PDPFeatures, require_pairs
+from rl4co_like.envs.routing.pdp import PDPFeatures, request_pairs, require_pairs
 from rl4co_like.envs.routing.pdptw import plans
 from rl4co_like.envs.routing.pdptw.generator import PDPTWGenerator
 from rl4co_like.errors import require_count
@@ -134,7 +133,7 @@ class PDPTWEnv(CVRPTWEnv):
 
     def to_instance(self, state: TensorDict) -> Instance:
         """The searches put the fewest vehicles first, unless `vehicle_cost` is 0."""
-        pairs = np.arange(1, len(state["locs"])).reshape(2, -1).T
+        pairs = request_pairs(state)
         loads = state.copy().set("demand_units", state["demand_units"].clamp(min=0))
         return self._timed_instance(loads, self.name, pairs=pairs, vehicles_first=bool(vehicle_cost(state)))
 
