@@ -19,7 +19,7 @@ _STATED_COST_TOLERANCE = 0.01
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "file", type=Path, metavar="FILE", help="an instance file; FILE#name picks one of several in it"
+        "file", metavar="FILE", help="an instance file or SET:NAME; FILE#name picks one of several in a file"
     )
     parser.add_argument(
         "solution", type=Path, metavar="SOLUTION", help="its .tour, .sol, .json or .routes.csv file"
@@ -30,25 +30,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rl4co_like.formats import read_solution
+    from rl4co_like.formats import percent_gap, read_solution
     from rl4co_like.problems.fields import printable
+    from rl4co_like.sets.names import only_member
     from rl4co_like.solving import read_instance, verify
+    from rl4co_like.solving.result import format_cost
 
     import_modules(arguments.imports)
+    options, best_known, gap = reading_options(arguments), None, None
     with printing_warnings():
-        instance = read_instance(arguments.file, **reading_options(arguments))
-    submitted = read_solution(arguments.solution, instance)
-    verdict = verify(instance, submitted.solution)
+        instance = read_instance(arguments.file, **options)
+        submitted = read_solution(arguments.solution, instance)
+        verdict = verify(instance, submitted.solution)
+        if verdict.feasible and verdict.cost is not None and (member := only_member(arguments.file)):
+            best_known = member.lookup(instance, cost=verdict.cost, **options)
+            if best_known is not None:
+                gap = percent_gap(verdict.cost, best_known, maximise=instance.maximise)
 
     if arguments.json:
         record = {"name": instance.name, "problem": instance.problem, "size": instance.size}
         record |= {"feasible": verdict.feasible, "cost": verdict.cost} | instance.conventions()
         details = {"violation": verdict.violation, "stated_cost": submitted.stated_cost}
+        details |= {"best_known": best_known, "gap": gap}
         print(json.dumps(record | {key: value for key, value in details.items() if value is not None}))
     else:
         conventions = (f"{key} {value}" for key, value in instance.conventions().items())
         heading = ", ".join([instance.problem, instance.describe_size(), *conventions])
-        print(printable(f"{instance.name} ({heading}): {_finding(instance, submitted, verdict)}"))
+        finding = _finding(instance, submitted, verdict)
+        if gap is not None:
+            finding += f"; gap {gap:.2f}% to the best known {format_cost(best_known)}"
+        print(printable(f"{instance.name} ({heading}): {finding}"))
     return 0 if verdict.feasible else 1
 
 

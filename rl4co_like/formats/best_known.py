@@ -22,7 +22,7 @@ _PROBLEM_OF_FAMILY |= {"belgium": "cvrp", "vrpb": "mtvrp", "mdvrp": "mtvrp", "md
 _PROBLEM_OF_FAMILY |= {"coloring": "graph_coloring", "maxcut": "max_cut", "binpacking": "bin_packing"}
 _PROBLEM_OF_FAMILY |= {problem: problem for problem in PROBLEMS}
 _WITHOUT_FIXED_EDGES = "tsplib-nint-fixed-edge-excluded"
-_ROUNDING_OF_CONVENTION = {
+ROUNDING_OF_CONVENTION = {
     "tsplib-nint": "nearest",
     _WITHOUT_FIXED_EDGES: "nearest",
     "tsplib-ceil": "ceiling",
@@ -60,13 +60,13 @@ class _Row:
         size = re.match(r"[0-9]{1,9}", self.cells.get("size", ""))
         if size and instance.size - int(size[0]) not in (0, 1):
             return False
-        rounding = _ROUNDING_OF_CONVENTION.get(convention)
+        rounding = ROUNDING_OF_CONVENTION.get(convention)
         return rounding is None or not _is_rounded(instance) or rounding == instance.conventions()["rounding"]
 
     def holds_under(self, instance: Instance, option: str, value: Any) -> bool:
         """Whether the value is known to hold with this option of `read_instances`, for a suited instance."""
         if option == "rounding":
-            return self.cells.get("convention") in _ROUNDING_OF_CONVENTION or not _is_rounded(instance)
+            return self.cells.get("convention") in ROUNDING_OF_CONVENTION or not _is_rounded(instance)
         if option == "vehicles":
             return value == getattr(instance, "assumed_routes", None)
         return option == "problem" and self.cells.get("family") in _PROBLEM_OF_FAMILY

@@ -1,4 +1,4 @@
-"""What `solve` is given: instance files, datasets, and folders of them."""
+"""What `solve` is given: instance files, datasets, folders of them, and benchmark sets."""
 
 import os
 import re
@@ -18,16 +18,23 @@ from rl4co_like.formats.readers.stops.points import read_array
 from rl4co_like.formats.tables import find_header
 from rl4co_like.formats.text import read_texts
 from rl4co_like.problems import Instance
+from rl4co_like.sets import Member
+from rl4co_like.sets.names import members_named, only_member
 
 # Columns of best known values, bounds and sources. Our own results have the first.
 _OTHER_COLUMNS = re.compile(r"bestknown|bks|optimum|(lower|upper)bound|[lu]b|source(repo|path|url)")
 
 
-def read_instances(path: PathLike | ArrayLike, **options: Any) -> list[Instance]:
+def read_instances(path: PathLike | Member | ArrayLike, **options: Any) -> list[Instance]:
     """As `formats.read_instances`. It also takes a dataset for the env named by `problem`, and an array.
 
-    The array holds points `[n, 2]`, or the distances `[n, n]` from row to column.
+    The array holds points `[n, 2]`, or the distances `[n, n]` from row to column. A string that is no
+    file may name a benchmark set or its member, as in `tsplib:berlin52`.
     """
+    if isinstance(path, Member):
+        return [path.read(**options)]
+    if members := members_named(path):
+        return [member.read(**options) for member in members]
     if not isinstance(path, str | os.PathLike):
         return [read_array(path, formats.ReadOptions(Path("points"), **options))]
     file, selector = split_selector(path)
@@ -41,7 +48,9 @@ def read_instances(path: PathLike | ArrayLike, **options: Any) -> list[Instance]
 
 
 def read_instance(path: PathLike | ArrayLike, **options: Any) -> Instance:
-    """A file's only instance, the one that `FILE#name` picks, or that of an array."""
+    """A file's only instance, the one that `FILE#name` or `SET:NAME` picks, or that of an array."""
+    if member := only_member(path):
+        return member.read(**options)
     instances = read_instances(path, **options)
     return only_instance(path, instances) if isinstance(path, str | os.PathLike) else instances[0]
 

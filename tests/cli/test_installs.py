@@ -65,7 +65,7 @@ def test_an_install_trains_and_solves_outside_the_checkout(package, tmp_path):
     where = "import rl4co_like.cli.train as train; print(train.config_folder())"
     assert str(site) in output(tmp_path / "venv/bin/python", "-c", where, folder=tmp_path)
     assert {path.stem for path in site.glob("rl4co_like/pretrained/*.safetensors")} == set(shipped_weights())
-    assert "routing/pomo" in command("list")
+    assert {"routing/pomo", "cvrplib-x"} <= set(command("list").split())
     if package is git_url:
         return  # Its files are the wheel's.
 

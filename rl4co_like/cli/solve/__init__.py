@@ -10,9 +10,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "paths",
         nargs="+",
-        type=Path,
         metavar="FILE_OR_DIR",
-        help="instance files, or folders of them; FILE#name picks one of several instances in a file",
+        help="instance files, folders of them, or benchmark sets such as cvrplib-x and tsplib:berlin52 "
+        "(see list); FILE#name picks one of several instances in a file",
     )
     start = parser.add_mutually_exclusive_group()
     start.add_argument(

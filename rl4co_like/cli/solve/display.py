@@ -20,7 +20,7 @@ _MAX_VISITS = 500
 
 
 def progress_bar(prints_json: bool) -> Progress:
-    columns = TextColumn("Solving {task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     return Progress(
         *columns,
         TimeElapsedColumn(),

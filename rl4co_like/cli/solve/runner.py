@@ -14,13 +14,18 @@ from rl4co_like.errors import InputError, InvalidSolutionError
 from rl4co_like.formats import BestKnown, Instance, ReadOptions
 from rl4co_like.formats.paths import split_selector
 from rl4co_like.problems.fields import printable
+from rl4co_like.sets import DownloadError, Member
+from rl4co_like.sets.download import is_intact
+from rl4co_like.sets.names import members_named
 from rl4co_like.solving import Solver, read_instances
 from rl4co_like.solving.inputs import list_instance_files
+from rl4co_like.solving.published_fleet import solve_with_published_fleet
 from rl4co_like.solving.report import make_picture, write_report
 from rl4co_like.solving.result import describe_cost
 from rl4co_like.solving.summary import Record, make_record, write_csv
 
 _INFEASIBLE, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+Source = Path | Member
 
 
 class Run:
@@ -39,32 +44,36 @@ class Run:
         self.rows: list[Record] = []
         self.failures: list[str] = []
         self.status = 0
+        self.has_collection = False
 
     def execute(self) -> int:
         """Solve everything, write what there is even after Ctrl-C, and return the exit status."""
         with printing_warnings():
-            files = []
-            for path in self.arguments.paths:
-                with self._continue_on_error(path):
-                    files += list_instance_files(path, **self.options)
+            files: list[Source] = []
+            for word in self.arguments.paths:
+                with self._continue_on_error(Path(word)):
+                    members = members_named(word)
+                    files += members or list_instance_files(Path(word), **self.options)
+                    self.has_collection |= len(members) > 1 or Path(word).is_dir()
             self._plan_outputs(files)
             if self.solver.policies:
                 self.solver.policies.given()
             try:
-                self._solve_all(files)
+                self._solve_all(self._fetch_all(files))
             except KeyboardInterrupt:
                 self.status = _INTERRUPTED
             self._finish()
         return self.status
 
-    def _plan_outputs(self, files: list[Path]) -> None:
-        arguments, instances = self.arguments, [split_selector(file)[0] for file in files]
+    def _plan_outputs(self, files: list[Source]) -> None:
+        arguments = self.arguments
+        instances = [file.path if isinstance(file, Member) else split_selector(file)[0] for file in files]
         others = [Path(path) for path in (arguments.best_known, arguments.policy) if path]
         others += [
             file for path in others for kind in ("*.safetensors", "*.ckpt") for file in path.glob(kind)
         ]
         self.outputs = Outputs(instances, others, arguments.out, arguments.plot, arguments.force)
-        by_default = any(path.is_dir() for path in arguments.paths) and (arguments.out or not arguments.json)
+        by_default = self.has_collection and (arguments.out or not arguments.json)
         self.table = arguments.csv or (self.outputs.default_table() if by_default else None)
         for path, mark in ((self.table, TABLE_MARK), (arguments.report, REPORT_MARK)):
             if path:
@@ -72,7 +81,26 @@ class Run:
         if self.table and arguments.report and self.table.resolve() == arguments.report.resolve():
             raise InputError(f"{self.table}: --csv and --report need different files")
 
-    def _solve_all(self, files: list[Path]) -> None:
+    def _fetch_all(self, files: list[Source]) -> list[Source]:
+        """Download before any search, and return what can be read. Each fault is reported once."""
+        members = [file for file in files if isinstance(file, Member)]
+        missing = [member for member in members if not is_intact(member.path, member.sha256)]
+        failed: list[Member] = []
+        with progress_bar(self.arguments.json) as progress:
+            for index, member in enumerate(progress.track(missing, description="Fetching")):
+                try:
+                    if member not in failed:
+                        member.fetch()
+                except DownloadError as error:
+                    rest = (each for each in missing[index:] if each not in failed)
+                    lost = [each for each in rest if error.affects_all or each.sha256 == member.sha256]
+                    failed += lost
+                    self.rows += [{"file": str(each), "error": f"{each}: {error}"} for each in lost]
+                    subject = f"{member} and {len(lost) - 1} more" if len(lost) > 1 else member
+                    self._fail(f"{subject}: {error}", _BAD_INPUT)
+        return [file for file in files if file not in failed]
+
+    def _solve_all(self, files: list[Source]) -> None:
         total = len(files)
         with progress_bar(self.arguments.json) as progress:
             task = progress.add_task("", total=total)
@@ -83,7 +111,7 @@ class Run:
                 total += len(instances) - 1
                 self.solver.is_one_off = total == 1
                 for instance in instances:
-                    progress.update(task, description=printable(instance.name), total=total)
+                    progress.update(task, description=f"Solving {printable(instance.name)}", total=total)
                     is_interrupted = False
                     with self._continue_on_error(file):
                         is_interrupted = self._solve(file, instance)
@@ -91,10 +119,13 @@ class Run:
                         raise KeyboardInterrupt
                     progress.advance(task)
 
-    def _solve(self, file: Path, instance: Instance) -> bool:
+    def _solve(self, file: Source, instance: Instance) -> bool:
         """Solve one instance and keep its result. Return whether the search was interrupted."""
         path, best_known = self.outputs.reserve(instance), getattr(instance, "reference_cost", None)
-        result = self.solver.solve(instance)
+        if isinstance(file, Member) and self.solver.time_limit > 0:
+            result = solve_with_published_fleet(self.solver.solve, instance)
+        else:
+            result = self.solver.solve(instance)
         if result.feasible:
             with self._continue_on_error(file):
                 if (better := self.outputs.save(path, result)) is not None:
@@ -103,10 +134,9 @@ class Run:
         else:
             hint = "a longer --time-limit" if self.arguments.time_limit else "a --time-limit above 0"
             self._fail(f"{file}: no feasible solution: {result.violation}; try {hint}", _INFEASIBLE)
-        if self.best_known:
+        if self.best_known or isinstance(file, Member):
             with self._continue_on_error(file):
-                cost = result.cost if result.feasible else None
-                best_known = self.best_known.lookup(file, instance, cost=cost, **self.options)
+                best_known = self._look_up(file, instance, result.cost if result.feasible else None)
         record = make_record(result, best_known)
         row = record | {"file": str(file), "solution": None}
         row |= {"maximise": instance.maximise, "conventions": instance.conventions()}
@@ -119,6 +149,15 @@ class Run:
             with self._continue_on_error(file):
                 row["picture"] = make_picture(result)
         return result.interrupted
+
+    def _look_up(self, file: Source, instance: Instance, cost: float | None) -> float | None:
+        """The value in the user's table, or else in the catalogue."""
+        value, path = None, file.path if isinstance(file, Member) else file
+        if self.best_known:
+            value = self.best_known.lookup(path, instance, cost=cost, **self.options)
+        if value is None and isinstance(file, Member):
+            value = file.lookup(instance, cost=cost, **self.options)
+        return value
 
     def _finish(self) -> None:
         arguments, records = self.arguments, [row for row in self.rows if "error" not in row]
@@ -140,8 +179,9 @@ class Run:
         if not arguments.json:
             if records:
                 print_table(records)
+            named = set(map(Path, arguments.paths))
             for record in records:
-                if record["feasible"] and "routes" in record and Path(record["file"]) in arguments.paths:
+                if record["feasible"] and "routes" in record and Path(record["file"]) in named:
                     print_routes(record["name"], record["routes"])
             for name in names:
                 print(f"Wrote {printable(str(name))}")
@@ -149,7 +189,7 @@ class Run:
             print_message(f"interrupted; instances done: {len(records)}")
 
     @contextmanager
-    def _continue_on_error(self, file: Path) -> Iterator[None]:
+    def _continue_on_error(self, file: Source) -> Iterator[None]:
         """Report an error in the block as this file's, and go on."""
         try:
             yield
@@ -158,7 +198,8 @@ class Run:
         except Exception as error:
             message = _describe(error)
             # An error about the policy does not say which of several files it stopped.
-            message = message if message.startswith(str(split_selector(file)[0])) else f"{file}: {message}"
+            if not message.startswith(str(split_selector(str(file))[0])):
+                message = f"{file}: {message}"
             self.rows.append({"file": str(file), "error": message})
             self._fail(message, _BAD_INPUT if isinstance(error, InputError) else _INFEASIBLE)
 
