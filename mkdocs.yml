@@ -92,6 +92,7 @@ nav:
       - GFACS: methods/gfacs.md
       - GLOP: methods/glop.md
       - Learned improvement: methods/improve.md
+      - NDS: methods/nds.md
       - DACT: methods/dact.md
       - N2S: methods/n2s.md
       - NeuOpt: methods/neuopt.md

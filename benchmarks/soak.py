@@ -206,6 +206,8 @@ CHOICES: dict[str, list[Choice]] = {
         distributions("weight", 50),
     ],
     "tsp_kopt": [*PLANE, FIRST_TOURS, one_of("k_max", 2, 2, 3, 4, 6), one_of("max_steps", MOVES)],
+    "cvrp_ruin_recreate": [*PLANE, DEPOTS, *LOADS, one_of("num_removed", 1, 4), one_of("max_steps", MOVES)],
+    "cvrptw_ruin_recreate": [*WINDOWS, one_of("num_removed", 1, 4), one_of("max_steps", MOVES)],
     "pdp_ruin_repair": [*PLANE, DEPOTS, FIRST_TOURS, one_of("max_steps", MOVES)],
 }
 

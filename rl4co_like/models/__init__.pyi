@@ -19,6 +19,7 @@ from .algorithms.improve import (
     NStepPPO as NStepPPO,
     n_step_PPO as n_step_PPO,
 )
+from .algorithms.nds import NDS as NDS
 from .algorithms.polynet import PolyNet as PolyNet
 from .algorithms.pomo import POMO as POMO, MatNet as MatNet
 from .algorithms.ppo import AMPPO as AMPPO, PPO as PPO
@@ -70,6 +71,7 @@ from .policies.improvement import (
     DACTPolicy as DACTPolicy,
     ImprovementPolicy as ImprovementPolicy,
     N2SPolicy as N2SPolicy,
+    NDSPolicy as NDSPolicy,
     NeuOptPolicy as NeuOptPolicy,
 )
 from .policies.l2d import (

@@ -3,6 +3,7 @@
 import copy
 import time
 import warnings
+from contextlib import nullcontext
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -20,8 +21,9 @@ from rl4co_like.problems import (
 from rl4co_like.solvers import count_workers, initial_solution, search, supports
 from rl4co_like.solvers.deadline import require_seconds
 from rl4co_like.solvers.interrupts import noting_interrupts
+from rl4co_like.solving.cold_start import loading_torch
 from rl4co_like.solving.inputs import read_instance
-from rl4co_like.solving.policies import Policies
+from rl4co_like.solving.policies import Policies, unsuitable
 from rl4co_like.solving.result import Result
 
 _MAX_SEED = 2**32 - 1  # As for `train` and `generate`.
@@ -44,7 +46,7 @@ def solve(
         path: An instance file, or an npz dataset with `problem`. `FILE#name` picks one of several instances.
             Or an array of points `[n, 2]`, or of distances `[n, n]`.
         policy: A loaded policy, a path to weights, or a shipped name. By default the shipped policy for the
-            problem, or a simple rule where none ships.
+            problem, or a simple rule where none ships. An `NDSPolicy` guides the search from that start.
         use_policy: With False, start from that rule in any case.
         time_limit: Seconds of search after the start; 0 means the start alone.
         seed: For the policy's and the search's random choices.
@@ -79,7 +81,10 @@ class Solver:
         if not isinstance(instance, Instance):
             raise InputError(f"expected an instance, as read_instances returns, not {instance!r:.60}")
         began = time.perf_counter()
-        start, solution = self._start(instance)
+        loads_policy = self.is_one_off and self.policies and self.policies.has_candidate(instance)
+        with loading_torch(instance if self.time_limit else None) if loads_policy else nullcontext():
+            guide = self.policies.guide(instance) if self.policies else None
+            start, solution = self._start(instance)
         verdict = first = verify(instance, solution)
         if first.cost is None:
             raise InvalidSolutionError(f"{instance.name}: the {start} gave no solution: {first.violation}")
@@ -89,7 +94,7 @@ class Solver:
         if self.time_limit > 0 and not is_optimal and supports(search, instance):
             candidate = None
             with noting_interrupts() as pressed:
-                candidate = search(
+                candidate = (search if guide is None else guide.search)(
                     instance, solution, seconds=self.time_limit, seed=self.seed, workers=count_workers()
                 )
             interrupted = pressed.is_set()
@@ -123,10 +128,8 @@ class Solver:
             try:
                 solution = construct(instance, policy, self.seed)
             except UnsupportedInstanceError as error:
-                if self.policies and self.policies.given():
-                    raise InputError(
-                        f"policy {name} does not suit this {instance.problem}: {error}"
-                    ) from error
+                if self.policies and self.policies.starter():
+                    raise unsuitable(name, instance, error) from error
                 continue
             if getattr(instance, "fixed_edges", None) is not None:
                 solution = search(instance, solution, seconds=0) or solution

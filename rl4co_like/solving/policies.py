@@ -1,4 +1,4 @@
-"""Which policy starts an instance. torch is imported only once there is one to load."""
+"""Which policy starts an instance or guides its search. torch is imported only once there is one to load."""
 
 import os
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from rl4co_like.errors import InputError
 from rl4co_like.pretrained import shipped_weights
-from rl4co_like.problems import Instance
+from rl4co_like.problems import Instance, UnsupportedInstanceError
 
 
 class NamedPolicy(NamedTuple):
@@ -33,9 +33,27 @@ class Policies:
             return NamedPolicy(str(self._given), self._load(self._given))
         return None if self._given is None else NamedPolicy(type(self._given).__name__, self._given)
 
+    def guide(self, instance: Instance) -> Any:
+        """The user's policy, if it is one that guides a search, as `NDSPolicy` does, and builds no start."""
+        if (given := self.given()) is None or not _is_guide(given.policy):
+            return None
+        try:
+            given.policy.require_instance(instance)
+        except UnsupportedInstanceError as error:
+            raise unsuitable(given.name, instance, error) from error
+        return given.policy
+
+    def starter(self) -> NamedPolicy | None:
+        """The user's policy, if it builds a start."""
+        return None if (given := self.given()) is None or _is_guide(given.policy) else given
+
+    def has_candidate(self, instance: Instance) -> bool:
+        """Whether there is a policy to try, without loading it."""
+        return self._given is not None or any(name in shipped_weights() for name in instance.env_names)
+
     def candidates(self, instance: Instance) -> Iterator[NamedPolicy]:
-        """The policies to try, in order."""
-        if given := self.given():
+        """The policies to try for a start, in order."""
+        if given := self.starter():
             yield given
             return
         shipped = shipped_weights()
@@ -49,3 +67,11 @@ class Policies:
         if str(source) not in self._loaded:
             self._loaded[str(source)] = load_policy(source)
         return self._loaded[str(source)]
+
+
+def unsuitable(name: str, instance: Instance, cause: Exception) -> InputError:
+    return InputError(f"policy {name} does not suit this {instance.problem}: {cause}")
+
+
+def _is_guide(policy: Any) -> bool:
+    return hasattr(policy, "operator")

@@ -10,7 +10,7 @@ from tensordict import TensorDict
 
 from rl4co_like.envs import ConstructiveEnv, get_env
 from rl4co_like.errors import InputError
-from rl4co_like.models import AttentionModelPolicy, ImprovementPolicy
+from rl4co_like.models import AttentionModelPolicy, ImprovementPolicy, NDSPolicy
 from rl4co_like.models.policies.weights import save_policy
 
 TINY = {"embed_dim": 16, "num_heads": 2, "num_encoder_layers": 1, "feedforward_hidden": 16}
@@ -150,7 +150,8 @@ def costs(env, command):
     """The checked costs of some arrays from the command line, after the same file has worked from Python."""
     is_constructive = isinstance(env, ConstructiveEnv)
     torch.manual_seed(0)
-    policy = (AttentionModelPolicy if is_constructive else ImprovementPolicy)(env=env, **TINY)
+    kind = AttentionModelPolicy if is_constructive else ImprovementPolicy
+    policy = NDSPolicy(env) if getattr(env, "has_routes", False) else kind(env=env, **TINY)
     save_policy(policy, "tiny.safetensors", env)
 
     def run(arrays):

@@ -118,6 +118,8 @@ class ImprovementEnvBase(RL4COEnvBase):
     """Choices per move. It is 0 in a subclass that writes `_reset` and `_step` itself, RL4CO's way."""
     move_features: MoveFeatures = MoveFeatures()
     """What an improvement policy reads."""
+    has_routes: ClassVar[bool] = False
+    """Whether a solution is several routes, so that its successors are no permutation."""
     state_only_keys: ClassVar[tuple[str, ...]] = (
         *("rec_best", "cost_current", "cost_bsf"),
         *("visited_time", "changed_at", "improved_at", "i", "step_limit"),
@@ -326,6 +328,9 @@ class ImprovementEnvBase(RL4COEnvBase):
         if (rec := instances.get("rec_current", None)) is None:
             greedy = getattr(self.generator, "init_sol_type", "random") == "greedy"
             rec = self.to_successors(self.first_tours(instances, greedy))
+        return self._first_entries(locs, rec, visited_time(invert(self.to_tours(rec))))
+
+    def _first_entries(self, locs: Tensor, rec: Tensor, times: Tensor) -> dict[str, Tensor]:
         cost, zero = self.get_costs(locs, rec), torch.zeros_like(rec[..., :1])
         return {
             "locs": locs,
@@ -333,7 +338,7 @@ class ImprovementEnvBase(RL4COEnvBase):
             "rec_best": rec.clone(),
             "cost_current": cost,
             "cost_bsf": cost.clone(),
-            "visited_time": visited_time(invert(self.to_tours(rec))),
+            "visited_time": times,
             "changed_at": torch.zeros_like(rec),
             "improved_at": zero.clone(),
             "i": zero,
@@ -362,12 +367,16 @@ class ImprovementEnvBase(RL4COEnvBase):
         return self.to_successors(invert(self.moved_positions(state, action[..., : self.choice_count])))
 
     def _arrive(self, state: State, positions: Tensor) -> dict[str, Tensor]:
-        finished, before = state["done"], state["rec_current"]
-        times = state["visited_time"].where(finished, visited_time(positions))
+        times = state["visited_time"].where(state["done"], visited_time(positions))
         rec = self.to_successors(invert(times - 1))
+        is_new = ~shared_edges(rec, state["rec_current"])
+        return self._next_entries(state, rec, times, is_new | is_new.gather(-1, invert(rec)))
+
+    def _next_entries(
+        self, state: State, rec: Tensor, times: Tensor, has_changed: Tensor
+    ) -> dict[str, Tensor]:
         cost, best = self.get_costs(state["locs"], rec), state["cost_bsf"]
-        steps = state["i"] + ~finished
-        is_better, is_new = (cost < best).unsqueeze(-1), ~shared_edges(rec, before)
+        steps, is_better = state["i"] + ~state["done"], (cost < best).unsqueeze(-1)
         done = steps >= state["step_limit"]
         return {
             "rec_current": rec,
@@ -375,7 +384,7 @@ class ImprovementEnvBase(RL4COEnvBase):
             "cost_current": cost,
             "cost_bsf": cost.minimum(best),
             "visited_time": times,
-            "changed_at": steps.where(is_new | is_new.gather(-1, invert(rec)), state["changed_at"]),
+            "changed_at": steps.where(has_changed, state["changed_at"]),
             "improved_at": steps.where(is_better, state["improved_at"]),
             "i": steps,
             "done": done,

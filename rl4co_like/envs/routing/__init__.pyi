@@ -18,6 +18,10 @@ from .pdp import PDPEnv as PDPEnv, PDPGenerator as PDPGenerator
 from .pdp_ruin_repair import PDPRuinRepairEnv as PDPRuinRepairEnv
 from .pdptw.env import PDPTWEnv as PDPTWEnv
 from .pdptw.generator import PDPTWGenerator as PDPTWGenerator
+from .ruin_recreate.env import (
+    CVRPRuinRecreateEnv as CVRPRuinRecreateEnv,
+    CVRPTWRuinRecreateEnv as CVRPTWRuinRecreateEnv,
+)
 from .sdvrp import SDVRPEnv as SDVRPEnv, SDVRPGenerator as SDVRPGenerator
 from .shpp import SHPPEnv as SHPPEnv, SHPPGenerator as SHPPGenerator
 from .svrp import SVRPEnv as SVRPEnv, SVRPGenerator as SVRPGenerator

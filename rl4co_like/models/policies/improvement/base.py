@@ -65,6 +65,8 @@ class MovePolicy(Policy):
             )
         if not env.choice_count:
             raise InputError(f"{name} needs moves made of masked choices, and {env.name} has no choice_count")
+        if env.has_routes:
+            raise InputError(f"{name} edits one tour, but {env.name} has routes: use model=nds")
         return env
 
     @torch.no_grad()
