@@ -51,15 +51,15 @@ def anneal_routes(
         if model.customers.size:
             rounds.run(deadline)
     rounds.collect()
-    rounds.judge.load(rounds.current)
-    if not rounds.judge.state["has_best"]:
+    if rounds.best is None:
+        rounds.judge.load(rounds.current)
         mend(rounds.judge)
         rounds.offer(rounds.judge.current())
     return better_routes(instance, start, rounds.best)
 
 
 class _Rounds:
-    """The routes between rounds. `judge` ranks them, under hard rules only."""
+    """The routes between rounds. `judge` only ranks them."""
 
     def __init__(self, coolings: list[Cooling], judge: Search) -> None:
         self.coolings, self.judge = coolings, judge
@@ -93,7 +93,6 @@ class _Rounds:
             elif workers == 1 or not (is_large and is_separable and model.instance.visits_all):
                 until = next(each for each in MEETINGS if each > progress) if workers > 1 else 1
             for cooling, (trips, customers, vehicles) in zip(self.coolings, parts, strict=True):
-                cooling.search.state["load_weight"] = cooling.load_weight
                 cooling.search.load(trips, customers=customers, vehicles=vehicles)
             self._running = [cooling.search for cooling in self.coolings]
             run_workers(partial(self._work, deadline, until), workers, deadline)

@@ -114,8 +114,10 @@ def savings_trips(search: Search) -> list[Trip]:
 
 
 def _preferred_types(model: Model) -> Integers:
-    """For each node, the type whose full vehicle brings a unit of load there for the least."""
+    """For each node, the type that serves it for the least, if its route is full of customers like it."""
     types, loads = model.types, np.maximum(model.sites["demand"], model.sites["pickup"])
-    capacities = np.minimum(types["capacity"], loads.sum(dtype=np.float64) + 1)[:, None]
-    costs = types["fixed_cost"][:, None] + types["unit_cost"][:, None] * model.round_trips
-    return np.where(loads <= capacities, costs / capacities, np.inf).argmin(axis=0)
+    mean_load = max(loads.mean(), 1)
+    stops = np.clip(types["capacity"] / mean_load, 1, len(loads))[:, None]
+    lengths = model.round_trips + stops * model.spacing
+    costs = types["fixed_cost"][:, None] + types["unit_cost"][:, None] * lengths
+    return np.where(loads <= types["capacity"][:, None], costs / stops, np.inf).argmin(axis=0)

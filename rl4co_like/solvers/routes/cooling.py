@@ -3,11 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
-
 from rl4co_like.solvers.deadline import Deadline
 from rl4co_like.solvers.routes import steps
-from rl4co_like.solvers.routes.layout import HARD
 from rl4co_like.solvers.routes.state import Search
 from rl4co_like.solvers.scales import usual_mean
 
@@ -17,12 +14,10 @@ Operator = Callable[[Search], Advance]
 
 MAX_SLICE = 1000  # steps between looks at the clock
 # Chosen on generated instances. Temperatures are in units of the state's `scale`.
-FIRST_TEMPERATURE, LAST_TEMPERATURE = 1.0, 0.04
-OVERLOADED_SHARE = 0.1  # of the routes, at first
-WEIGHT_STEP = 0.1
-SOFT = True
-HEAT_POWER = 0.0
-PRIZE_WORTH, PRIZE_HEAT = 3.0, 0.5
+FIRST_TEMPERATURE, LAST_TEMPERATURE = 1.4, 0.04
+FULL_HEAT_STEPS = 800  # for each customer; with fewer, a hot start could not be made good
+RUGGED_HEAT = 1.7  # time windows and mixed fleets make local optima deeper
+PRIZE_WORTH, PRIZE_HEAT = 1.0, 6.0  # of an orienteer's mean score, in the same units; and its heat
 OVERTIME_WEIGHT, TARGET_MARGIN = 10.0, 0.03
 
 
@@ -36,43 +31,33 @@ class Cooling:
     def __init__(self, search: Search, operator: Operator) -> None:
         self.search, self.advance = search, operator(search)
         model = search.model
-        sites = model.sites[model.customers]
-        self.scale = float(model.state["scale"])
-        self.mean_load = usual_mean(np.maximum(sites["demand"], sites["pickup"]))
-        self.mean_score = usual_mean(sites["score"]) or 1.0
-        self.is_soft = SOFT and self.mean_load > 0 and not model.state["has_peaks"]
-        self.first_weight = self.load_weight = 10 * self.scale / self.mean_load if self.is_soft else HARD
+        self._mean_score = usual_mean(model.sites["score"][model.customers]) or 1.0
+        self._heat = (
+            RUGGED_HEAT if model.instance.time_windows is not None or model.state["is_mixed"] else 1.0
+        )
+        self._sweeps = self._spent = 0.0  # steps for each customer so far, and their share of the time
 
     def run(self, deadline: Deadline, until: float) -> None:
         """Anneal from the loaded routes until the deadline's progress reaches `until`."""
-        state = self.search.state
-        count = min(MAX_SLICE, 10 * int(state["num_customers"]))
-        while (progress := deadline.progress()) < until:
-            state["load_weight"] = self.load_weight
+        customers, progress = int(self.search.state["num_customers"]), deadline.progress()
+        count = min(MAX_SLICE, 10 * customers)
+        while progress < until:
             self.advance(count, self._prepare(progress))
-            if self.is_soft:
-                self._adapt_load_weight(progress, count)
+            began, progress = progress, deadline.progress()
+            self._sweeps, self._spent = self._sweeps + count / customers, self._spent + progress - began
 
     def _prepare(self, progress: float) -> float:
         """Set the weights that follow the schedule, and return the temperature."""
-        state = self.search.state
-        temperature = FIRST_TEMPERATURE * (LAST_TEMPERATURE / FIRST_TEMPERATURE) ** progress * self.scale
+        state, expected_steps = self.search.state, self._sweeps / max(self._spent, 1e-9)
+        first = self._heat * FIRST_TEMPERATURE * min(expected_steps / FULL_HEAT_STEPS, 1) ** 0.5
+        last = min(LAST_TEMPERATURE, first / 10)
+        temperature = float(first ** (1 - progress) * last**progress * state["scale"])
         if state["maximise"]:
             # While a score is worth about its detour, length guides the search. In the end only score counts.
             worth = PRIZE_WORTH * 100 ** max(5 * progress - 4, 0)
-            state["prize_weight"] = worth * self.scale / self.mean_score
-            state["greed"] = 1 / PRIZE_WORTH
-            return temperature * PRIZE_HEAT * PRIZE_WORTH
+            state["prize_weight"], state["greed"] = worth * state["scale"] / self._mean_score, 1 / PRIZE_WORTH
+            return temperature * PRIZE_HEAT
         if state["min_max"] and state["has_best"]:
             state["overtime_weight"] = OVERTIME_WEIGHT
             state["target_duration"] = state["best_duration"] * (1 - TARGET_MARGIN * (1 - progress))
         return temperature
-
-    def _adapt_load_weight(self, progress: float, count: int) -> None:
-        """Hold a falling share of the routes overloaded, and at last none."""
-        state = self.search.state
-        allowed = OVERLOADED_SHARE * state["num_driven"] * (1 - progress / 0.9)
-        step = WEIGHT_STEP * min(count / state["num_customers"], 1)
-        is_over = state["num_overloaded"] > max(allowed, 0)
-        factor = np.exp(step * (1 + 4 * (progress > 0.9)) if is_over else -step)
-        self.load_weight = float(np.clip(self.load_weight * factor, 1e-3 * self.first_weight, 1e100))

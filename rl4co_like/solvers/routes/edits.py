@@ -175,7 +175,7 @@ def reverse(state: State, before: int, last: int) -> None:
 
 @inner
 def swap_tails(state: State, first: int, second: int) -> bool:
-    """Let two routes trade what follows these nodes, and return whether both keep the hard rules."""
+    """Let two routes trade what follows these nodes. Returns whether both keep the rules, loads aside."""
     one, other = np.int64(node_at(state, first).route), np.int64(node_at(state, second).route)
     depot, other_depot = state.size + one, state.size + other
     tail, last = np.int64(node_at(state, first).next), np.int64(node_at(state, depot).previous)
@@ -192,7 +192,7 @@ def swap_tails(state: State, first: int, second: int) -> bool:
 
 @inner
 def remeasure(state: State, index: int) -> bool:
-    """Derive all else about a route from its links, and return whether it keeps the hard rules."""
+    """Derive all else about a route from its links, and return whether it keeps the rules, loads aside."""
     route, depot = edit_route(state, index), node_at(state, state.size + index)
     customer, length, size, load, pickups, is_in_order = depot.next, depot.edge, 0, 0, 0, True
     while customer < state.size:
@@ -268,16 +268,19 @@ def propagate(state: State, first: int, last: int, to_the_end: bool) -> bool:
 
 
 @inlined
-def excess(load: int, pickups: int, capacity: int) -> int:
-    return max(load - capacity, 0) + max(pickups - capacity, 0)
+def has_room(route: Row, demand: int, pickup: int) -> bool:
+    return (route.load + demand <= route.capacity) & (route.pickups + pickup <= route.capacity)
+
+
+@inlined
+def route_cost(route: Row) -> float:
+    return route.fixed_cost + route.unit_cost * route.length if route.size else 0.0
 
 
 @inner
 def route_value(state: State, route: Row) -> float:
-    """A route's cost, with the penalties that guide the search."""
-    if route.size == 0:
-        return 0.0
-    value = route.fixed_cost + route.unit_cost * route.length
-    if state.min_max:
+    """A route's cost as the search sees it: with its overtime under `min_max`, and infinite if overloaded."""
+    value = route_cost(route) if has_room(route, 0, 0) else np.inf
+    if state.min_max and route.size:
         value += state.overtime_weight * larger(route.duration - state.target_duration, 0.0)
-    return value + state.load_weight * excess(route.load, route.pickups, route.capacity)
+    return value

@@ -4,14 +4,14 @@ import numpy as np
 
 from rl4co_like.solvers.compiled import inlined, inner, larger, never_inline, smaller
 from rl4co_like.solvers.routes.edits import (
-    excess,
+    has_room,
     is_barred_first,
     leg,
     link,
     open_route,
     plane_leg,
     propagate,
-    route_value,
+    route_cost,
     set_type,
     uniform,
 )
@@ -42,11 +42,9 @@ def insert(state: State, customer: int, budget: float) -> float:
     site = site_at(state, customer)
     state.offer, state.place = budget, NOWHERE
     state.stamp += 1
-    # A bound on the penalty for a load, which a mixed fleet may escape by a larger vehicle.
-    weight = 0.0 if state.is_mixed else state.load_weight
     for position in range(state.num_touched):
         index = np.int64(entry_at(state, position).touched)
-        if weight * _overload(route_at(state, index), site) <= larger(state.offer, 0.0):
+        if _may_take(state, route_at(state, index), site):
             _try_route(state, customer, index, state.max_scan)
     if site.alone_cost < state.offer:
         for kind in range(FIRST_TYPE, state.first_route):
@@ -55,35 +53,39 @@ def insert(state: State, customer: int, budget: float) -> float:
 
     first = customer * state.num_neighbours
     for rank in range(first, first + min(state.insertion_neighbours, state.num_neighbours)):
-        index, length = np.int64(neighbour_at(state, rank)), np.float64(neighbour_length_at(state, rank))
+        index = np.int64(neighbour_at(state, rank))
         node = node_at(state, index)
-        route, previous = route_at(state, node.route), node_at(state, node.previous)
+        route = route_at(state, node.route)
+        if not (route.seen < state.stamp) & _may_take(state, route, site):
+            continue
         # A detour from an edge is at least twice the way to its nearer end, less the edge.
-        bound = weight * _overload(route, site) + route.unit_cost * 2 * length - state.offer
+        length, previous = np.float64(neighbour_length_at(state, rank)), node_at(state, node.previous)
+        bound = route.unit_cost * 2 * length - state.offer
         is_before, is_after = bound < route.unit_cost * previous.edge, bound < route.unit_cost * node.edge
         if state.has_times:
             travel, ready = length * route.pace, site.opens + site.service
             is_before &= (previous.ready <= site.closes) & (ready + travel <= node.latest)
             is_after &= (node.ready + travel <= site.closes) & (ready <= node_at(state, node.next).latest)
-        if (route.seen < state.stamp) & (is_before | is_after):
+        if is_before | is_after:
             place = np.int64(node.previous) if is_before else index
             _try_places(state, customer, place, np.int64(is_before) + np.int64(is_after))
 
     for _ in range(state.num_strangers):
         index = np.int64(node_at(state, draw_stranger(state, customer)).route)
         route = route_at(state, index)
-        if (route.seen < state.stamp) & (weight * _overload(route, site) <= larger(state.offer, 0.0)):
+        if (route.seen < state.stamp) & _may_take(state, route, site):
             _try_route(state, customer, index, np.int64(1))
     if state.num_missing and state.place == NOWHERE:
         for index in range(state.first_route, state.end_route):
-            if weight * _overload(route_at(state, index), site) <= larger(state.offer, 0.0):
+            if _may_take(state, route_at(state, index), site):
                 _try_route(state, customer, index, state.size)
     return _take_place(state, customer)
 
 
 @inlined
-def _overload(route: Row, site: Row) -> int:
-    return min(max(route.load + site.demand - route.capacity, 0), site.demand)
+def _may_take(state: State, route: Row, site: Row) -> bool:
+    """In a mixed fleet, a full route may get a larger vehicle."""
+    return has_room(route, site.demand, site.pickup) | state.is_mixed
 
 
 @inner
@@ -131,14 +133,14 @@ def _try_places(state: State, customer: int, place: int, count: int) -> None:
     node, site, before = node_at(state, customer), site_at(state, customer), node_at(state, place)
     route = route_at(state, before.route)
     kind, unit_cost = np.int64(route.kind), route.unit_cost
-    load, pickups = route.load + site.demand, route.pickups + site.pickup
-    added = excess(load, pickups, route.capacity) - excess(route.load, route.pickups, route.capacity)
-    surcharge = state.load_weight * added + route.fixed_cost * (route.size == 0)
-    if state.is_mixed and added and route.size:
-        kind, cost = cheapest_type(state, np.int64(before.route), load, pickups)
-        surcharge, unit_cost = cost - route_value(state, route), route_at(state, kind).unit_cost
-    if surcharge > larger(state.offer, 0.0):
-        return
+    surcharge = route.fixed_cost * (route.size == 0)
+    if not has_room(route, site.demand, site.pickup):
+        if not (state.is_mixed and route.size):
+            return
+        kind, cost = cheapest_type(state, np.int64(before.route), site.demand, site.pickup)
+        surcharge, unit_cost = cost - route_cost(route), route_at(state, kind).unit_cost
+        if surcharge >= state.offer:
+            return
     blink, state.next_blink = state.next_blink, state.next_blink - count
     if blink < count:
         state.next_blink = int(uniform(state) * 2 / larger(state.blink_rate, 1e-18))

@@ -23,8 +23,7 @@ Row = Any
 ABSENT, FOREIGN, FIRST_TYPE = range(3)  # Depots are foreign, and so are the customers of other workers.
 NUM_ORDERS = 16
 CACHE_LINE = 64
-HARD = 1e200  # the weight of a rule that may not be broken; unlike infinity, it can be multiplied by 0
-UNBOUNDED = 1e190
+UNBOUNDED = 1e190  # above any cost, and yet finite in sums
 
 
 def _record(**names_by_type: str) -> np.dtype[Any]:
@@ -112,17 +111,16 @@ TABLES = {
     "order_keys": np.dtype("f4"),  # [n, NUM_ORDERS]
     "matrix": np.dtype("f8"),  # [n, n], with `has_matrix`
 }
-_SETTINGS = "mean_removed max_string blink_rate split_rate split_growth cross_rate retype_rate open_rate"
 STATE = _record(
     u8=" ".join([*TABLES, "random"]),
     i8="size num_customers num_neighbours first_route metric rounding"
     " max_scan insertion_neighbours num_strangers"
     " num_removed num_dirty num_touched num_free kept_free end_route kept_end num_missing num_outdated"
-    " num_driven num_served num_overloaded"
-    " stamp next_blink sweep_position place",
-    f8=f"{_SETTINGS} min_strings stranger_rate fan_width"
+    " num_driven num_served stamp next_blink sweep_position place",
+    f8="mean_removed min_strings max_string split_rate split_growth blink_rate"
+    " cross_rate retype_rate open_rate fan_width"
     " scale round_factor round_offset round_unit score_tolerance"
-    " load_weight prize_weight greed overtime_weight target_duration best_duration"
+    " prize_weight greed overtime_weight target_duration best_duration"
     " shortfall kept_shortfall cost_above_best score_below_best offer",
     u4="place_kind",
     bool_="is_plane is_rounded is_plain has_matrix has_shortcuts is_symmetric is_reversible has_rules"

@@ -4,11 +4,10 @@ import numpy as np
 
 from rl4co_like.problems.fields import Integers
 from rl4co_like.solvers.compiled import entry_point, inner
-from rl4co_like.solvers.routes.edits import excess, link, open_route, remeasure, reverse, swap_tails
+from rl4co_like.solvers.routes.edits import has_room, link, open_route, remeasure, reverse, swap_tails
 from rl4co_like.solvers.routes.layout import (
     ABSENT,
     FIRST_TYPE,
-    HARD,
     State,
     entry_at,
     node_at,
@@ -60,8 +59,7 @@ def load(state: State, visits: Integers, sizes: Integers, kinds: Integers, joins
 
 @inner
 def _settle(state: State, index: int, is_valid: bool) -> bool:
-    route = route_at(state, index)
-    if is_valid and (state.load_weight < HARD or excess(route.load, route.pickups, route.capacity) == 0):
+    if is_valid and has_room(route_at(state, index), 0, 0):
         keep(state)
         return True
     undo(state)
@@ -75,7 +73,7 @@ def _join(state: State, first: int, second: int) -> None:
     route, other_route = route_at(state, index), route_at(state, other_index)
     if index == other_index or min(index, other_index) == ABSENT:
         return
-    if excess(route.load + other_route.load, route.pickups + other_route.pickups, route.capacity):
+    if not has_room(route, other_route.load, other_route.pickups):
         return
     may_end = one.next >= size or (state.is_reversible and one.previous >= size)
     may_begin = other.previous >= size or (state.is_reversible and other.next >= size)

@@ -11,15 +11,16 @@ from rl4co_like.problems import METRICS, ROUNDINGS, RoutingInstance
 from rl4co_like.problems.fields import SLACK, Floats, Integers
 from rl4co_like.solvers.checks import row_blocks
 from rl4co_like.solvers.neighbours import nearest
-from rl4co_like.solvers.routes.layout import FIRST_TYPE, HARD, NODE, ROUTE, SITE, STATE
+from rl4co_like.solvers.routes.layout import FIRST_TYPE, NODE, ROUTE, SITE, STATE
 from rl4co_like.solvers.scales import typical, usual_mean
 
 NUM_NEIGHBOURS = 48
 WINDOW_POOL = 160  # the nearest in space, among which those near in time too are the neighbours
-WAIT_WEIGHT, LATENESS_WEIGHT = 0.2, 1.0
+WAIT_WEIGHT, LATENESS_WEIGHT = 0.03, 1.0
 MAX_CACHED_NODES = 1500  # for the metrics that are slow to compute
 UNLIMITED_LOAD = 2**61
 TOLERANCE = 1 + SLACK / 20  # Sums of floats meet an exact limit, and stay well inside the verifier's slack.
+# Chosen on generated instances. A rate is the chance for each step, string or place.
 SETTINGS = {
     "mean_removed": 10,
     "max_string": 10,
@@ -29,14 +30,14 @@ SETTINGS = {
     "cross_rate": 0.4,
     "open_rate": 0.01,
     "min_strings": 1.7,
-    "stranger_rate": 0,
     "max_scan": 30,
     "insertion_neighbours": 12,
     "num_strangers": 1,
 }
-SETTINGS_WITH_WINDOWS = {"insertion_neighbours": 24}
-RETYPE_RATE = 0.1
-FAN_WIDTH = 1.0
+SETTINGS_WITH_WINDOWS = {"insertion_neighbours": 36, "cross_rate": 0.9}
+SETTINGS_OF_MIXED_FLEETS = {"open_rate": 0.1}
+RETYPE_RATE = 0.15
+FAN_WIDTH = 1.0  # in square roots of the number of nodes
 # floor(length * factor + offset) * unit, for the rules that have this form
 _ROUNDING_TERMS = {
     "exact": (0, 0, 0),
@@ -72,7 +73,8 @@ class Model:
         """`[types, n]`, the length of a route to one customer."""
         alone = self.types["fixed_cost"][:, None] + self.types["unit_cost"][:, None] * trips
         self.sites["alone_cost"] = alone.min(axis=0)
-        self.state["scale"] = self._scale()
+        self.spacing = self._spacing()
+        self.state["scale"] = self.spacing * float(self.types["unit_cost"].mean()) or 1.0
         if instance.visits_all:
             self.sites["penalty"] = 2 * (self.sites["alone_cost"] + self.state["scale"])
         self.fan = _fan(instance, homes[trips.argmin(axis=0), 0])
@@ -122,7 +124,6 @@ class Model:
             "first_route": FIRST_TYPE + len(types),
             "retype_rate": RETYPE_RATE * (len(types) > 1),
             "fan_width": instance.size if instance.coordinates is None else FAN_WIDTH * instance.size**0.5,
-            "load_weight": HARD,
             "prize_weight": 1,
             "greed": 1,
             "has_rules": has_windows or has_durations or has_pickups or (types["max_length"] < np.inf).any(),
@@ -143,18 +144,19 @@ class Model:
                 SLACK / 2 * (instance.min_score or np.inf), 1e-9 * typical(sites["score"], 0)
             ),
         }
+        fields |= SETTINGS_OF_MIXED_FLEETS if fields["is_mixed"] else {}
         fields["is_plain"] = self.state["is_plane"] and not (fields["has_rules"] or instance.open_routes)
         for key, value in fields.items():
             self.state[key] = value
 
-    def _scale(self) -> float:
-        """The cost of the way to a customer's fifth neighbour, on average."""
+    def _spacing(self) -> float:
+        """The way to a customer's fifth neighbour, on average."""
         lengths = self.round_trips.min(axis=0)[self.customers]
         if self.neighbours.shape[1]:
             near = self.neighbours[self.customers, :5].astype(np.int64)
             spacings = self.instance.distances(self.customers[:, None], near).max(axis=1)
             lengths = np.minimum(spacings, lengths) + lengths / 1000
-        return usual_mean(lengths) * float(self.types["unit_cost"].mean()) or 1.0
+        return usual_mean(lengths)
 
 
 def _sites(instance: RoutingInstance) -> Any:

@@ -4,7 +4,7 @@ import numpy as np
 
 from rl4co_like.solvers.compiled import inner, never_inline
 from rl4co_like.solvers.routes.edits import (
-    excess,
+    has_room,
     is_barred_first,
     leg,
     open_route,
@@ -91,8 +91,6 @@ def remove_strings(state: State, seed: int) -> None:
     absentees = int(uniform(state) * 2 * state.mean_removed) + 1
     for rank in range(-1, state.num_neighbours):
         customer = seed if rank < 0 else np.int64(neighbour_at(state, seed * state.num_neighbours + rank))
-        if rank == 0 and uniform(state) < state.stranger_rate:
-            customer = draw_stranger(state, seed)
         index = node_at(state, customer).route
         route = route_at(state, index)
         if index > FOREIGN:
@@ -170,7 +168,7 @@ def rewire(state: State) -> bool:
         return True
     gap = np.int64(route.gap)
     if other == index or uniform(state) < 0.1:
-        if state.is_reversible:
+        if state.is_reversible and not (state.is_mixed and uniform(state) < 0.5):
             return _turn_round(state, gap)
         if route_at(state, route.kind).spare > 0:
             return swap_tails(state, gap, open_route(state, np.int64(route.kind)))
@@ -202,7 +200,10 @@ def _cross(state: State, first: int, second: int) -> bool:
         depot = state.size + other.route
         second = np.int64(other.next)
         reverse(state, depot, np.int64(node_at(state, depot).previous))
-    return swap_tails(state, first, second)
+    is_valid = swap_tails(state, first, second)
+    if over > 0:
+        refit(state)
+    return is_valid
 
 
 @inner
@@ -236,32 +237,40 @@ def _turn_round(state: State, gap: int) -> bool:
 @inner
 def _change_type(state: State, index: int, other: int) -> bool:
     """Give a route a spare vehicle of a random type, or trade with another route."""
-    old = np.int64(route_at(state, index).kind)
+    route = route_at(state, index)
+    old = np.int64(route.kind)
     kind = FIRST_TYPE + int(uniform(state) * (state.first_route - FIRST_TYPE))
     if route_at(state, kind).spare <= 0:
         if other == index or uniform(state) < 0.5:
             other = state.first_route + int(uniform(state) * (state.end_route - state.first_route))
         partner = route_at(state, other)
-        if partner.size == 0 or partner.kind == old:
+        if (
+            partner.size == 0
+            or partner.kind == old
+            or max(route.load, partner.load) > min(route.capacity, partner.capacity)
+        ):
             return True
         kind = np.int64(partner.kind)
         set_type(state, other, old)
         if not remeasure(state, other):
             return False
+    elif route.load > route_at(state, kind).capacity:
+        return True
     set_type(state, index, kind)
     return remeasure(state, index)
 
 
 @inner
-def cheapest_type(state: State, index: int, load: int, pickups: int) -> tuple[int, float]:
-    """The route's own type or a spare one, whichever costs least with these loads, and that cost."""
+def cheapest_type(state: State, index: int, demand: int, pickup: int) -> tuple[int, float]:
+    """The cheapest type, the route's own or a spare one, with room for this much more, and its cost."""
     never_inline()
-    route, best, least = route_at(state, index), 0, np.inf
+    route, least = route_at(state, index), np.inf
+    best = np.int64(route.kind)
     for kind in range(FIRST_TYPE, state.first_route):
         model = route_at(state, kind)
         cost = model.fixed_cost + model.unit_cost * route.length
-        cost += state.load_weight * excess(load, pickups, model.capacity)
-        if cost < least and (model.spare > 0 or kind == route.kind):
+        is_free = model.spare > 0 or kind == route.kind
+        if cost < least and is_free and has_room(model, route.load + demand, route.pickups + pickup):
             best, least = kind, cost
     return best, least
 
@@ -272,6 +281,6 @@ def refit(state: State) -> None:
     for position in range(state.num_touched):
         index = np.int64(entry_at(state, position).touched)
         route = route_at(state, index)
-        kind = cheapest_type(state, index, route.load, route.pickups)[0]
+        kind = cheapest_type(state, index, np.int64(0), np.int64(0))[0]
         if route.size and kind != route.kind:
             set_type(state, index, kind)

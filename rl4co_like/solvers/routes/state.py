@@ -48,7 +48,7 @@ class Search:
         """Start again from these routes, with the settings as they are. Others' customers are absent.
 
         Args:
-            trips: No customer may occur twice. A route that breaks a hard rule is left out.
+            trips: No customer may occur twice. A route that breaks a rule is left out.
             customers: Those that the search may touch, in the order of the model's sweep; all by default.
             vehicles: How many of each type it may use; the fleet by default.
             joins: See `loading.load`.
@@ -62,7 +62,7 @@ class Search:
         loading.load(self.state, *(np.array(each, np.int64) for each in columns), joins)
 
     def current(self) -> list[Trip]:
-        """The routes that were last accepted. They may be overloaded, or leave out required customers."""
+        """The routes that were last accepted. They may leave out required customers."""
         return self._trips(self.tables["nodes"]["next"], self.tables["routes"]["kind"])
 
     def best(self) -> list[Trip] | None:
@@ -80,7 +80,6 @@ class Search:
         absent = sites[self.tables["nodes"]["route"][: len(sites)] == ABSENT]
         costs = [*(routes["fixed_cost"] + routes["unit_cost"] * routes["length"])]
         costs += [] if state["visits_all"] or state["maximise"] else [*absent["penalty"]]
-        costs += [*(state["load_weight"] * np.maximum(routes["load"] - routes["capacity"], 0))]
         lead = routes["duration"].max(initial=0) if state["min_max"] else 0
         lead = math.fsum(absent["score"]) if state["maximise"] else lead
         return (
@@ -121,7 +120,7 @@ class Search:
             tables[f"kept_{key}"][:count].view(np.uint8)[:] = tables[key][:count].view(np.uint8)
         tables["sites"].view(np.uint8)[:], tables["sweep"][: len(customers)] = sites.view(np.uint8), customers
 
-        for key in ("free", "missing", "outdated", "driven", "served", "overloaded"):
+        for key in ("free", "missing", "outdated", "driven", "served"):
             state[f"num_{key}"] = 0
         state["kept_free"] = state["has_best"] = 0
         state["end_route"] = state["kept_end"] = first

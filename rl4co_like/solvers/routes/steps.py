@@ -6,10 +6,10 @@ from rl4co_like.solvers.compiled import entry_point, inlined, inner
 from rl4co_like.solvers.routes.edits import (
     NODE_BYTES,
     ROUTE_BYTES,
-    excess,
     leg,
     propagate,
     remeasure,
+    route_cost,
     route_value,
     uniform,
     unlink,
@@ -91,6 +91,8 @@ def _reinsert(state: State, threshold: float) -> bool:
                 slack += state.prize_weight * site_at(state, customer).penalty
         # Customers who do not pay one by one may pay together.
         greed *= 1.0 if uniform(state) < 0.3 else 1 / (1 - uniform(state)) ** 2
+    if slack == -np.inf:
+        return False
     if state.has_shortcuts or state.kept_shortfall > state.score_tolerance:
         slack = UNBOUNDED
 
@@ -232,28 +234,17 @@ def keep(state: State) -> None:
     for position in range(state.num_touched):
         index = entry_at(state, position).touched
         route, old = route_at(state, index), kept_route_at(state, index)
-        state.cost_above_best += _cost(route) - _cost(old)
+        state.cost_above_best += route_cost(route) - route_cost(old)
         state.num_served += np.int64(route.size) - np.int64(old.size)
         state.num_driven += np.int64(route.size > 0) - np.int64(old.size > 0)
-        state.num_overloaded += _is_overloaded(route) - _is_overloaded(old)
         entry_at(state, state.num_free).free = index
         state.num_free += route.size == 0
         route.is_touched = 0
         copy_bytes(old, route, ROUTE_BYTES)
     state.kept_free, state.kept_end, state.kept_shortfall = state.num_free, state.end_route, state.shortfall
     state.num_dirty = state.num_touched = state.num_removed = 0
-    if not (state.num_missing or state.num_overloaded or state.shortfall > state.score_tolerance):
+    if not (state.num_missing or state.shortfall > state.score_tolerance):
         _note_if_best(state)
-
-
-@inlined
-def _cost(route: Row) -> float:
-    return route.fixed_cost + route.unit_cost * route.length if route.size else 0.0
-
-
-@inlined
-def _is_overloaded(route: Row) -> int:
-    return np.int64(excess(route.load, route.pickups, route.capacity) > 0)
 
 
 @inner
