@@ -123,7 +123,8 @@ def measure(task: Row, file: Path, best_known: Path) -> Row:
         began = time.perf_counter()
         found = STOCK_SOLVERS[task["column"]](file, instance, task["time_limit"], task["seed"])
         # Their own word on feasibility counts, as they round the data.
-        seconds, costs = time.perf_counter() - began, [verify(instance, each).cost for each in found]
+        seconds = time.perf_counter() - began
+        costs = [cost for each in found if (cost := verify(instance, each).cost) is not None]
     cost, best = min(costs, default=None), BestKnown(best_known).lookup(file, instance)
     gap = None if cost is None or best is None else percent_gap(cost, best, maximise=instance.maximise)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (

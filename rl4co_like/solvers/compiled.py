@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from numba import njit, types
 from numba.extending import intrinsic, register_jitable
 
@@ -15,6 +16,8 @@ inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 inlined = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
 # Lets compiled code call a plain function, which stays as it is for other callers.
 shared = register_jitable(forceinline=True, **_OPTIONS)
+# numba compiles a function again for each type of index that it is given, and for each literal.
+signed: Any = np.int64
 
 
 def entry_point(function: Callable[..., Any]) -> Any:

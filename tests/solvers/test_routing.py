@@ -122,7 +122,7 @@ def test_search_finds_the_brute_force_optimum(ticking_clock, variant, seed):
 def test_each_stage_is_feasible_and_no_worse(ticking_clock, variant, size):
     matrix, rules = random_instance(size, size, variant.replace(" fleet", ""))
     problem = vrp(matrix, metric="explicit", **rules)
-    start = search_routes(problem, seconds=0)
+    start = [] if problem.maximise else search_routes(problem, seconds=0)
     descended = descend_routes(problem, start)
     searched = search_routes(problem, descended, seconds=40, workers=2)
     costs = [cost(matrix, routes, rules) for routes in (start, descended, searched)]

@@ -23,6 +23,7 @@ MAX_ROUNDS = 30
 ROUND_SECONDS_PER_CUSTOMER = 3e-5  # which is some twenty times what sharing them out takes
 MEETINGS = (0.5, 0.65, 0.8, 0.9, 1.0)  # when workers with whole solutions all go on from the best one
 BYTES_PER_NODE = 1200
+MENDING_SECONDS = 1  # A shorter search that has found nothing feasible may overrun, to try a little more.
 
 
 def anneal_routes(
@@ -51,7 +52,7 @@ def anneal_routes(
         if model.customers.size:
             rounds.run(deadline)
     rounds.collect()
-    if rounds.best is None:
+    if rounds.best is None and seconds < MENDING_SECONDS:
         rounds.judge.load(rounds.current)
         mend(rounds.judge)
         rounds.offer(rounds.judge.current())

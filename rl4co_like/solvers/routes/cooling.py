@@ -1,4 +1,4 @@
-"""One worker's annealing: the temperature and the penalty weights, set anew between slices of steps."""
+"""One worker's annealing: the temperature and the weights, which are set anew between slices of steps."""
 
 from collections.abc import Callable
 from functools import partial

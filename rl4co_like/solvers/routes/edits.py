@@ -3,7 +3,7 @@
 import numpy as np
 
 from rl4co_like.problems.distances import measure, round_lengths
-from rl4co_like.solvers.compiled import inlined, inner, larger, never_inline, shared, smaller
+from rl4co_like.solvers.compiled import inlined, inner, larger, never_inline, shared, signed, smaller
 from rl4co_like.solvers.routes.layout import (
     ABSENT,
     NODE,
@@ -28,7 +28,7 @@ shared(round_lengths)
 def uniform(state: State) -> float:
     """A random number in [0, 1), from the top bits of Knuth's linear congruential generator."""
     state.random = state.random * _MULTIPLIER + _INCREMENT
-    return np.int64(state.random >> _LOW_BITS) * 2.0**-53
+    return signed(state.random >> _LOW_BITS) * 2.0**-53
 
 
 @inlined
@@ -93,7 +93,7 @@ def unlink(state: State, customer: int) -> None:
     """Take a customer out of its route. Call `propagate` at the route's `gap` afterwards."""
     node, site = edit_node(state, customer), site_at(state, customer)
     route = edit_route(state, node.route)
-    route.length += _connect(state, np.int64(node.previous), np.int64(node.next)) - node.edge
+    route.length += _connect(state, signed(node.previous), signed(node.next)) - node.edge
     route.load -= site.demand
     route.pickups -= site.pickup
     route.size -= 1
@@ -108,7 +108,7 @@ def link(state: State, customer: int, before: int) -> None:
     """Put an absent customer after a node. Call `propagate` at the customer afterwards."""
     anchor, site = node_at(state, before), site_at(state, customer)
     route = edit_route(state, anchor.route)
-    route.length += _connect(state, customer, np.int64(anchor.next)) + _connect(state, before, customer)
+    route.length += _connect(state, customer, signed(anchor.next)) + _connect(state, before, customer)
     node_at(state, customer).route = anchor.route
     route.load += site.demand
     route.pickups += site.pickup
@@ -123,7 +123,7 @@ def open_route(state: State, kind: int) -> int:
     never_inline()
     if state.num_free:
         state.num_free -= 1
-        index = np.int64(entry_at(state, state.num_free).free)
+        index = signed(entry_at(state, state.num_free).free)
     else:
         index = state.end_route
         state.end_route += 1
@@ -150,8 +150,8 @@ def set_type(state: State, index: int, kind: int) -> None:
     if depot.site != home.site:
         depot.x, depot.y, depot.site = home.x, home.y, home.site
         depot.ready, depot.latest = home.ready, home.latest
-        join(state, np.int64(depot.previous), state.size + index)
-        join(state, state.size + index, np.int64(depot.next))
+        join(state, signed(depot.previous), state.size + index)
+        join(state, state.size + index, signed(depot.next))
 
 
 @inner
@@ -164,10 +164,10 @@ def join(state: State, first: int, second: int) -> None:
 @inner
 def reverse(state: State, before: int, last: int) -> None:
     """Turn round the path after one node, up to and including another. Call `remeasure` afterwards."""
-    node, end = np.int64(node_at(state, before).next), np.int64(node_at(state, last).next)
+    node, end = signed(node_at(state, before).next), signed(node_at(state, last).next)
     behind = end
     while node != end:
-        ahead = np.int64(node_at(state, node).next)
+        ahead = signed(node_at(state, node).next)
         join(state, node, behind)
         behind, node = node, ahead
     join(state, before, behind)
@@ -176,12 +176,12 @@ def reverse(state: State, before: int, last: int) -> None:
 @inner
 def swap_tails(state: State, first: int, second: int) -> bool:
     """Let two routes trade what follows these nodes. Returns whether both keep the rules, loads aside."""
-    one, other = np.int64(node_at(state, first).route), np.int64(node_at(state, second).route)
+    one, other = signed(node_at(state, first).route), signed(node_at(state, second).route)
     depot, other_depot = state.size + one, state.size + other
-    tail, last = np.int64(node_at(state, first).next), np.int64(node_at(state, depot).previous)
+    tail, last = signed(node_at(state, first).next), signed(node_at(state, depot).previous)
     if node_at(state, second).next != other_depot:
-        join(state, first, np.int64(node_at(state, second).next))
-        first = np.int64(node_at(state, other_depot).previous)
+        join(state, first, signed(node_at(state, second).next))
+        first = signed(node_at(state, other_depot).previous)
     join(state, first, depot)
     if tail != depot:
         join(state, second, tail)
@@ -198,16 +198,16 @@ def remeasure(state: State, index: int) -> bool:
     while customer < state.size:
         node, site = node_at(state, customer), site_at(state, customer)
         if node.route != index:
-            edit_node(state, np.int64(customer)).route = index
+            edit_node(state, signed(customer)).route = index
         is_in_order &= (pickups == 0) | (site.demand == 0)
         length, size, load, pickups = length + node.edge, size + 1, load + site.demand, pickups + site.pickup
         customer = node.next
-    route_at(state, route.kind).spare += np.int64(size == 0) - np.int64(route.size == 0)
+    route_at(state, route.kind).spare += signed(size == 0) - signed(route.size == 0)
     route.length, route.size, route.load, route.pickups = length, size, load, pickups
     if size == 0 or not state.has_rules:
         return True
     return (
-        propagate(state, np.int64(depot.next), np.int64(depot.previous), np.bool_(True))
+        propagate(state, signed(depot.next), signed(depot.previous), np.bool_(True))
         & (length <= route.max_length)
         & (route.duration <= route.max_duration)
         & (is_in_order | (not state.linehauls_first))
@@ -243,7 +243,7 @@ def propagate(state: State, first: int, last: int, to_the_end: bool) -> bool:
             node.head_pickups = before.head_pickups + site.pickup
             node.head_peak = max(before.head_peak + site.demand, node.head_pickups)
             fits &= node.head_peak <= route.capacity
-        before, first = node, np.int64(node.next)
+        before, first = node, signed(node.next)
     fits &= before.ready + before.edge * route.pace <= node_at(state, before.next).latest or not to_the_end
 
     after = node_at(state, node_at(state, last).next)
@@ -260,7 +260,7 @@ def propagate(state: State, first: int, last: int, to_the_end: bool) -> bool:
         if state.has_peaks:
             node.tail_demands = after.tail_demands + site.demand
             node.tail_peak = max(after.tail_peak + site.pickup, node.tail_demands)
-        after, last = node, np.int64(node.previous)
+        after, last = node, signed(node.previous)
     if state.has_durations:
         travel = node_at(state, last).edge * route.pace
         route.duration = larger(travel + after.tail_busy, after.finish - (after.latest - travel))

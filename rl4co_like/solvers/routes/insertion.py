@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rl4co_like.solvers.compiled import inlined, inner, larger, never_inline, smaller
+from rl4co_like.solvers.compiled import inlined, inner, larger, never_inline, signed, smaller
 from rl4co_like.solvers.routes.edits import (
     has_room,
     is_barred_first,
@@ -43,17 +43,17 @@ def insert(state: State, customer: int, budget: float) -> float:
     state.offer, state.place = budget, NOWHERE
     state.stamp += 1
     for position in range(state.num_touched):
-        index = np.int64(entry_at(state, position).touched)
+        index = signed(entry_at(state, position).touched)
         if _may_take(state, route_at(state, index), site):
             _try_route(state, customer, index, state.max_scan)
     if site.alone_cost < state.offer:
         for kind in range(FIRST_TYPE, state.first_route):
             if route_at(state, kind).spare > 0:
-                _try_places(state, customer, state.size + kind, np.int64(1))
+                _try_places(state, customer, state.size + kind, signed(1))
 
     first = customer * state.num_neighbours
     for rank in range(first, first + min(state.insertion_neighbours, state.num_neighbours)):
-        index = np.int64(neighbour_at(state, rank))
+        index = signed(neighbour_at(state, rank))
         node = node_at(state, index)
         route = route_at(state, node.route)
         if not (route.seen < state.stamp) & _may_take(state, route, site):
@@ -67,14 +67,14 @@ def insert(state: State, customer: int, budget: float) -> float:
             is_before &= (previous.ready <= site.closes) & (ready + travel <= node.latest)
             is_after &= (node.ready + travel <= site.closes) & (ready <= node_at(state, node.next).latest)
         if is_before | is_after:
-            place = np.int64(node.previous) if is_before else index
-            _try_places(state, customer, place, np.int64(is_before) + np.int64(is_after))
+            place = signed(node.previous) if is_before else index
+            _try_places(state, customer, place, signed(is_before) + signed(is_after))
 
     for _ in range(state.num_strangers):
-        index = np.int64(node_at(state, draw_stranger(state, customer)).route)
+        index = signed(node_at(state, draw_stranger(state, customer)).route)
         route = route_at(state, index)
         if (route.seen < state.stamp) & _may_take(state, route, site):
-            _try_route(state, customer, index, np.int64(1))
+            _try_route(state, customer, index, signed(1))
     if state.num_missing and state.place == NOWHERE:
         for index in range(state.first_route, state.end_route):
             if _may_take(state, route_at(state, index), site):
@@ -93,16 +93,16 @@ def insert_alone(state: State, customer: int, kind: int) -> float:
     """As `insert`, but only in a new route of this type."""
     state.offer, state.place = UNBOUNDED, NOWHERE
     if route_at(state, kind).spare > 0:
-        _try_places(state, customer, state.size + kind, np.int64(1))
+        _try_places(state, customer, state.size + kind, signed(1))
     return _take_place(state, customer)
 
 
 @inner
 def _take_place(state: State, customer: int) -> float:
-    before, kind = state.place, np.int64(state.place_kind)
+    before, kind = state.place, signed(state.place_kind)
     if before == NOWHERE:
         return np.inf
-    index = np.int64(node_at(state, before).route)
+    index = signed(node_at(state, before).route)
     if index < state.first_route:
         before = open_route(state, index)
     elif kind != route_at(state, index).kind:
@@ -118,9 +118,9 @@ def _try_route(state: State, customer: int, index: int, max_size: int) -> None:
     """Try all places of a route up to this size. In a longer one, try those at its depot and its gap."""
     route, depot = route_at(state, index), state.size + index
     if route.size > max_size:
-        _try_places(state, customer, np.int64(node_at(state, depot).previous), np.int64(2))
+        _try_places(state, customer, signed(node_at(state, depot).previous), signed(2))
         if route.is_touched and node_at(state, route.gap).route == index:
-            _try_places(state, customer, np.int64(route.gap), np.int64(1))
+            _try_places(state, customer, signed(route.gap), signed(1))
     elif route.size:
         route.seen = state.stamp
         _try_places(state, customer, depot, route.size + 1)
@@ -132,12 +132,12 @@ def _try_places(state: State, customer: int, place: int, count: int) -> None:
     never_inline()
     node, site, before = node_at(state, customer), site_at(state, customer), node_at(state, place)
     route = route_at(state, before.route)
-    kind, unit_cost = np.int64(route.kind), route.unit_cost
+    kind, unit_cost = signed(route.kind), route.unit_cost
     surcharge = route.fixed_cost * (route.size == 0)
     if not has_room(route, site.demand, site.pickup):
         if not (state.is_mixed and route.size):
             return
-        kind, cost = cheapest_type(state, np.int64(before.route), site.demand, site.pickup)
+        kind, cost = cheapest_type(state, signed(before.route), site.demand, site.pickup)
         surcharge, unit_cost = cost - route_cost(route), route_at(state, kind).unit_cost
         if surcharge >= state.offer:
             return
@@ -155,7 +155,7 @@ def _try_places(state: State, customer: int, place: int, count: int) -> None:
         cost = surcharge + unit_cost * (inward + outward - before.edge)
         is_better = (cost < offer) & (step != blink)
         offer, chosen = cost if is_better else offer, place if is_better else chosen
-        place, before, inward = np.int64(before.next), after, outward
+        place, before, inward = signed(before.next), after, outward
     state.place_kind = kind if offer < state.offer else state.place_kind
     state.offer, state.place = offer, chosen
 
@@ -186,7 +186,7 @@ def _try_with_rules(
                 if cost < state.offer:
                     state.offer, state.place, state.place_kind = cost, place, kind
             inward = -1.0 if after.is_open_end else outward
-        place, before = np.int64(before.next), after
+        place, before = signed(before.next), after
 
 
 @inner

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rl4co_like.problems.fields import Integers
-from rl4co_like.solvers.compiled import entry_point, inner
+from rl4co_like.solvers.compiled import entry_point, inner, signed
 from rl4co_like.solvers.routes.edits import has_room, link, open_route, remeasure, reverse, swap_tails
 from rl4co_like.solvers.routes.layout import (
     ABSENT,
@@ -69,7 +69,7 @@ def _settle(state: State, index: int, is_valid: bool) -> bool:
 @inner
 def _join(state: State, first: int, second: int) -> None:
     one, other, size = node_at(state, first), node_at(state, second), state.size
-    index, other_index = np.int64(one.route), np.int64(other.route)
+    index, other_index = signed(one.route), signed(other.route)
     route, other_route = route_at(state, index), route_at(state, other_index)
     if index == other_index or min(index, other_index) == ABSENT:
         return
@@ -79,7 +79,7 @@ def _join(state: State, first: int, second: int) -> None:
     may_begin = other.previous >= size or (state.is_reversible and other.next >= size)
     if may_end and may_begin:
         if one.next < size:
-            reverse(state, size + index, np.int64(node_at(state, size + index).previous))
+            reverse(state, size + index, signed(node_at(state, size + index).previous))
         if other.previous < size:
             reverse(state, size + other_index, second)
         _settle(state, index, swap_tails(state, first, size + other_index))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rl4co_like.solvers.compiled import inner, never_inline
+from rl4co_like.solvers.compiled import inner, never_inline, signed
 from rl4co_like.solvers.routes.edits import (
     has_room,
     is_barred_first,
@@ -41,18 +41,18 @@ RECUT_RATE = 0.1
 def next_seed(state: State) -> int:
     """The customer at which a step begins. Going through them area by area keeps the caches warm."""
     if state.num_missing and uniform(state) < 0.5:
-        return np.int64(entry_at(state, int(uniform(state) * state.num_missing)).missing)
+        return signed(entry_at(state, int(uniform(state) * state.num_missing)).missing)
     state.sweep_position += 1
     if state.sweep_position >= state.num_customers:
         state.sweep_position = 0
-    return np.int64(sweep_at(state, state.sweep_position))
+    return signed(sweep_at(state, state.sweep_position))
 
 
 @inner
 def draw_stranger(state: State, customer: int) -> int:
     """A node in about the same direction from the depot, whose route may pass this customer on its way."""
     place = site_at(state, customer).bearing + int((2 * uniform(state) - 1) * state.fan_width)
-    return np.int64(fan_at(state, min(max(place, 0), state.size - 1)))
+    return signed(fan_at(state, min(max(place, 0), state.size - 1)))
 
 
 @inner
@@ -60,7 +60,7 @@ def remove(state: State, customer: int) -> None:
     """Add a customer to those that this step inserts, unless it is there already, a depot or foreign."""
     node = node_at(state, customer)
     if node.route > FOREIGN:
-        _cut(state, customer, np.int64(1))
+        _cut(state, customer, signed(1))
     elif node.route == ABSENT and kept_node_at(state, customer).route == ABSENT and not node.is_dirty:
         node.is_dirty = 1
         entry_at(state, state.num_dirty).dirty = entry_at(state, state.num_removed).removed = customer
@@ -71,12 +71,12 @@ def remove(state: State, customer: int) -> None:
 @inner
 def _cut(state: State, first: int, count: int) -> int:
     """Remove so many customers in a row, and return the node after them."""
-    before = np.int64(node_at(state, first).previous)
+    before = signed(node_at(state, first).previous)
     for _ in range(count):
         entry_at(state, state.num_removed).removed = first
         state.num_removed += 1
         unlink(state, first)
-        first = np.int64(node_at(state, before).next)
+        first = signed(node_at(state, before).next)
     if state.has_rules:
         propagate(state, first, before, np.bool_(False))
     return first
@@ -90,7 +90,7 @@ def remove_strings(state: State, seed: int) -> None:
     strings = int(state.min_strings + uniform(state) * (most - state.min_strings))
     absentees = int(uniform(state) * 2 * state.mean_removed) + 1
     for rank in range(-1, state.num_neighbours):
-        customer = seed if rank < 0 else np.int64(neighbour_at(state, seed * state.num_neighbours + rank))
+        customer = seed if rank < 0 else signed(neighbour_at(state, seed * state.num_neighbours + rank))
         index = node_at(state, customer).route
         route = route_at(state, index)
         if index > FOREIGN:
@@ -106,14 +106,14 @@ def remove_strings(state: State, seed: int) -> None:
             absentees -= 1
     if state.maximise or state.shortfall > -np.inf:  # A limit on all of the solution links distant places.
         for _ in range(2):
-            customer = np.int64(sweep_at(state, int(uniform(state) * state.num_customers)))
+            customer = signed(sweep_at(state, int(uniform(state) * state.num_customers)))
             remove(state, customer)
 
 
 @inner
 def _remove_string(state: State, customer: int, count: int) -> None:
     """Remove `count` customers of a string through this one, which may spare a run in its middle."""
-    size, spared = np.int64(route_at(state, node_at(state, customer).route).size), 0
+    size, spared = signed(route_at(state, node_at(state, customer).route).size), 0
     if 1 < count < size and uniform(state) < state.split_rate:
         spared = min(1 + int(-np.log(1 - uniform(state)) * state.split_growth), size - count)
     first = last = customer
@@ -121,20 +121,20 @@ def _remove_string(state: State, customer: int, count: int) -> None:
     for step in range(count + spared - 1):
         previous, following = node_at(state, first).previous, node_at(state, last).next
         if following >= state.size or (step < behind and previous < state.size):
-            first = np.int64(previous)
+            first = signed(previous)
         else:
-            last = np.int64(following)
+            last = signed(following)
     if spared:
         part = 1 + int(uniform(state) * (count - 1))
         first, count = _cut(state, first, part), count - part
         for _ in range(spared):
-            first = np.int64(node_at(state, first).next)
+            first = signed(node_at(state, first).next)
     first = _cut(state, first, count)
     if state.needs_linehaul and uniform(state) < 0.7:  # or else hope that a linehaul comes back
         while first < state.size <= node_at(state, first).previous and is_barred_first(
             state, site_at(state, first)
         ):
-            first = _cut(state, first, np.int64(1))
+            first = _cut(state, first, signed(1))
 
 
 @inner
@@ -156,9 +156,9 @@ def rewire(state: State) -> bool:
     if state.num_touched == 0:
         return True
     draw = uniform(state)
-    index = np.int64(entry_at(state, 0).touched)
+    index = signed(entry_at(state, 0).touched)
     route = route_at(state, index)
-    other = np.int64(entry_at(state, 1).touched) if state.num_touched > 1 else index
+    other = signed(entry_at(state, 1).touched) if state.num_touched > 1 else index
     if route.size == 0:
         return True
     if draw < state.retype_rate:
@@ -166,14 +166,14 @@ def rewire(state: State) -> bool:
     size = max(route.size, route_at(state, other).size, LONG_ROUTE)
     if (1 - draw) * size > state.cross_rate * LONG_ROUTE:
         return True
-    gap = np.int64(route.gap)
+    gap = signed(route.gap)
     if other == index or uniform(state) < 0.1:
         if state.is_reversible and not (state.is_mixed and uniform(state) < 0.5):
             return _turn_round(state, gap)
         if route_at(state, route.kind).spare > 0:
-            return swap_tails(state, gap, open_route(state, np.int64(route.kind)))
+            return swap_tails(state, gap, open_route(state, signed(route.kind)))
         return True
-    return route_at(state, other).size == 0 or _cross(state, gap, np.int64(route_at(state, other).gap))
+    return route_at(state, other).size == 0 or _cross(state, gap, signed(route_at(state, other).gap))
 
 
 @inner
@@ -198,8 +198,8 @@ def _cross(state: State, first: int, second: int) -> bool:
         return True
     if turns:
         depot = state.size + other.route
-        second = np.int64(other.next)
-        reverse(state, depot, np.int64(node_at(state, depot).previous))
+        second = signed(other.next)
+        reverse(state, depot, signed(node_at(state, depot).previous))
     is_valid = swap_tails(state, first, second)
     if over > 0:
         refit(state)
@@ -211,22 +211,22 @@ def _head_load(state: State, node: int) -> int:
     load = 0
     while node < state.size:
         load += site_at(state, node).demand
-        node = np.int64(node_at(state, node).previous)
+        node = signed(node_at(state, node).previous)
     return load
 
 
 @inner
 def _turn_round(state: State, gap: int) -> bool:
     """Reverse the route between its gap and the depot, or a customer near the gap (2-opt)."""
-    index = np.int64(node_at(state, gap).route)
+    index = signed(node_at(state, gap).route)
     other = state.size + index
     if gap < state.size and state.num_neighbours:
         rank = int(uniform(state) * min(state.insertion_neighbours, state.num_neighbours))
-        near = np.int64(neighbour_at(state, gap * state.num_neighbours + rank))
+        near = signed(neighbour_at(state, gap * state.num_neighbours + rank))
         other = near if node_at(state, near).route == index else other
     node = gap
     while node != other and (node == gap or node < state.size):
-        node = np.int64(node_at(state, node).next)
+        node = signed(node_at(state, node).next)
     if node == other and other < state.size:
         reverse(state, gap, other)
     elif gap < state.size:
@@ -238,7 +238,7 @@ def _turn_round(state: State, gap: int) -> bool:
 def _change_type(state: State, index: int, other: int) -> bool:
     """Give a route a spare vehicle of a random type, or trade with another route."""
     route = route_at(state, index)
-    old = np.int64(route.kind)
+    old = signed(route.kind)
     kind = FIRST_TYPE + int(uniform(state) * (state.first_route - FIRST_TYPE))
     if route_at(state, kind).spare <= 0:
         if other == index or uniform(state) < 0.5:
@@ -250,7 +250,7 @@ def _change_type(state: State, index: int, other: int) -> bool:
             or max(route.load, partner.load) > min(route.capacity, partner.capacity)
         ):
             return True
-        kind = np.int64(partner.kind)
+        kind = signed(partner.kind)
         set_type(state, other, old)
         if not remeasure(state, other):
             return False
@@ -265,7 +265,7 @@ def cheapest_type(state: State, index: int, demand: int, pickup: int) -> tuple[i
     """The cheapest type, the route's own or a spare one, with room for this much more, and its cost."""
     never_inline()
     route, least = route_at(state, index), np.inf
-    best = np.int64(route.kind)
+    best = signed(route.kind)
     for kind in range(FIRST_TYPE, state.first_route):
         model = route_at(state, kind)
         cost = model.fixed_cost + model.unit_cost * route.length
@@ -279,8 +279,8 @@ def cheapest_type(state: State, index: int, demand: int, pickup: int) -> tuple[i
 def refit(state: State) -> None:
     """Give each changed route of a mixed fleet the vehicle that suits it best."""
     for position in range(state.num_touched):
-        index = np.int64(entry_at(state, position).touched)
+        index = signed(entry_at(state, position).touched)
         route = route_at(state, index)
-        kind = cheapest_type(state, index, np.int64(0), np.int64(0))[0]
+        kind = cheapest_type(state, index, signed(0), signed(0))[0]
         if route.size and kind != route.kind:
             set_type(state, index, kind)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rl4co_like.solvers.compiled import entry_point, inlined, inner
+from rl4co_like.solvers.compiled import entry_point, inlined, inner, signed
 from rl4co_like.solvers.routes.edits import (
     NODE_BYTES,
     ROUTE_BYTES,
@@ -61,7 +61,7 @@ def draw_threshold(state: State, temperature: float) -> float:
 def recreate(state: State, threshold: float) -> float:
     """Insert the removed customers in their order, and keep the result if it costs under `threshold` more.
 
-    Returns the change in cost, with the search's penalties, or 0 if the step is undone.
+    Returns the change in cost, with any penalties, or 0 if the step is undone.
     """
     if state.is_mixed and uniform(state) < 0.5:
         refit(state)
@@ -97,7 +97,7 @@ def _reinsert(state: State, threshold: float) -> bool:
         slack = UNBOUNDED
 
     for position in range(state.num_removed):
-        customer = np.int64(entry_at(state, position).removed)
+        customer = signed(entry_at(state, position).removed)
         site = site_at(state, customer)
         penalty, budget, cost = state.prize_weight * site.penalty, min(slack, UNBOUNDED), np.inf
         if not state.visits_all:
@@ -122,21 +122,21 @@ def _reinsert(state: State, threshold: float) -> bool:
 @inner
 def _drop_unprofitable(state: State) -> None:
     for position in range(state.num_removed):
-        customer = np.int64(entry_at(state, position).removed)
+        customer = signed(entry_at(state, position).removed)
         node, site = node_at(state, customer), site_at(state, customer)
         if node.route != ABSENT and state.shortfall + site.score <= state.score_tolerance:
             route, before = route_at(state, node.route), node_at(state, node.previous)
             detour = before.edge + node.edge - leg(state, before, node_at(state, node.next))
             if route.unit_cost * detour + route.fixed_cost * (route.size == 1) > site.penalty:
                 unlink(state, customer)
-                propagate(state, np.int64(before.next), np.int64(route.gap), np.bool_(False))
+                propagate(state, signed(before.next), signed(route.gap), np.bool_(False))
 
 
 @inlined
 def _left(state: State, customer: int) -> int:
     """1 if this step leaves a customer out, -1 if it takes one in, and else 0."""
     was_absent = kept_node_at(state, customer).route == ABSENT
-    return np.int64(node_at(state, customer).route == ABSENT) - np.int64(was_absent)
+    return signed(node_at(state, customer).route == ABSENT) - signed(was_absent)
 
 
 @inner
@@ -149,7 +149,7 @@ def _change(state: State) -> float:
     if state.num_missing or not state.visits_all:
         state.shortfall = state.kept_shortfall
         for position in range(state.num_removed):
-            customer = np.int64(entry_at(state, position).removed)
+            customer = signed(entry_at(state, position).removed)
             left, site = _left(state, customer), site_at(state, customer)
             change += left * state.prize_weight * site.penalty
             state.shortfall += left * site.score
@@ -176,7 +176,7 @@ def _is_valid(state: State) -> bool:
     """Measure the changed routes anew: sums drift, and a removal can make a route longer."""
     is_valid = True
     for position in range(state.num_touched):
-        index = np.int64(entry_at(state, position).touched)
+        index = signed(entry_at(state, position).touched)
         if state.has_rules or route_at(state, index).size <= MAX_REMEASURED:
             is_valid &= remeasure(state, index)
     return is_valid
@@ -235,8 +235,8 @@ def keep(state: State) -> None:
         index = entry_at(state, position).touched
         route, old = route_at(state, index), kept_route_at(state, index)
         state.cost_above_best += route_cost(route) - route_cost(old)
-        state.num_served += np.int64(route.size) - np.int64(old.size)
-        state.num_driven += np.int64(route.size > 0) - np.int64(old.size > 0)
+        state.num_served += signed(route.size) - signed(old.size)
+        state.num_driven += signed(route.size > 0) - signed(old.size > 0)
         entry_at(state, state.num_free).free = index
         state.num_free += route.size == 0
         route.is_touched = 0
@@ -255,7 +255,7 @@ def _keep_absences(state: State) -> None:
         entry_at(state, count).missing = customer
         count += node_at(state, customer).route == ABSENT
     for position in range(state.num_removed):
-        customer = np.int64(entry_at(state, position).removed)
+        customer = signed(entry_at(state, position).removed)
         left = _left(state, customer)
         if state.visits_all:
             entry_at(state, count).missing = customer
