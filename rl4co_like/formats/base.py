@@ -22,6 +22,8 @@ _PROBLEMS_OF_OPTION = {
     "speed": _TIMED_FLEETS,
     "jobs": ("smtwtp",),
 }
+# Users call a file by the problem that it extends, as its own TYPE does. Its further rules hold all the same.
+_EXTENSIONS = {"tsp": "atsp", "cvrp": "mtvrp", "cvrptw": "mtvrp"}
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class ReadOptions:
 
     Attributes:
         path: The file.
-        problem: The problem that the file must hold. By default, whichever it holds.
+        problem: The problem that the file must hold, or extend. By default, whichever it holds.
         rounding: One of `ROUNDINGS`, in place of the file's own rule. No rule changes a schedule's times.
         capacity: What one vehicle carries, for a table of stops or in place of the file's own.
         vehicles: The most routes allowed, in place of the file's own limit.
@@ -94,7 +96,7 @@ class ReadOptions:
 
     def accept(self, problem: str) -> None:
         """Raise unless the options suit a file that holds this problem."""
-        if self.problem not in (None, problem):
+        if self.problem not in (None, problem) and _EXTENSIONS.get(str(self.problem)) != problem:
             raise self.error(f"this is a {problem} file, but the problem {self.problem} was asked for")
         for option, problems in _PROBLEMS_OF_OPTION.items():
             if getattr(self, option) is not None and problem not in problems:

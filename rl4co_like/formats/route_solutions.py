@@ -12,6 +12,7 @@ from rl4co_like.problems import Routes, RoutingInstance, Solution, Tour
 from rl4co_like.problems.fields import format_number
 
 _ROUTE_LINE = re.compile(r"route\s*(?:#\s*)?(\d{1,9})\s*:(.*)", re.IGNORECASE)
+_LINK = re.compile(r"[,;\u2192]|-{0,2}>|(?<=\d)-(?=\d)|\s-\s")
 _VISIT_TIME = re.compile(r"\([^()]*\)")
 
 
@@ -37,7 +38,7 @@ def parse_routing(lines: list[Line], instance: RoutingInstance) -> tuple[Solutio
         offset = 0 if has_own_numbers and not from_zero else first
         return [place(route, offset) for route in routes], stated_cost
     if lines[0].is_numbers():
-        nodes = read_integers(lines, "a node", minimum=0).tolist()
+        nodes = _read_nodes(lines)
         # Concorde's files begin with the number of nodes, and count from 0.
         concorde = lines[0].width() == 1 and nodes[0] == instance.size < len(nodes) and 0 in nodes
         return place(nodes[concorde:], first if 0 in nodes else 0), None
@@ -45,11 +46,26 @@ def parse_routing(lines: list[Line], instance: RoutingInstance) -> tuple[Solutio
     return place(nodes, 0), stated_cost
 
 
+def _read_nodes(lines: list[Line], meaning: str = "a node") -> list[int]:
+    """Numbers between spaces, commas or arrows, without the -1 that may close them."""
+    spaced = [line.part(_LINK.sub(" ", line.text)) for line in lines]
+    nodes: list[int] = read_integers(spaced, meaning).tolist()
+    return nodes[:-1] if nodes[-1:] == [-1] else nodes
+
+
+def _split_walk(walk: list[Any]) -> Routes:
+    """The routes of a walk that begins at the depot, each with the depot at both ends."""
+    runs = groupby(walk, lambda node: node == walk[0])
+    return [[walk[0], *run, walk[0]] for is_depot, run in runs if not is_depot]
+
+
 def without_returns(solution: list[Any], instance: RoutingInstance) -> Solution:
     """Drop a tour's first node from its end, and each route's own depot from both ends."""
     if not instance.has_routes:
         is_closed = not instance.is_path and len(solution) > 1 and solution[0] == solution[-1]
         return solution[:-1] if is_closed else solution
+    if instance.fleet is None and solution[:1] == [instance.depot]:
+        solution = _split_walk(solution)
     types, routes = instance.vehicle_types, list(solution)
     kinds = [0] * len(routes) if instance.fleet is None else instance.type_of_vehicle.tolist()
     for vehicle, (route, kind) in enumerate(zip(solution, kinds, strict=False)):
@@ -121,17 +137,15 @@ def _parse_tour(lines: list[Line], problem: str) -> tuple[list[int], float | Non
 
 def _parse_routes(lines: list[Line], instance: RoutingInstance) -> tuple[Routes, float | None]:
     if all(line.is_numbers() for line in lines) and instance.fleet is None:
-        walk, depot = read_integers(lines, "a node").tolist(), instance.file_numbers()[instance.depot]
-        if walk[0] == walk[-1] in (depot, depot - min(instance.file_numbers())):
-            return [
-                [walk[0], *run, walk[0]] for is_home, run in groupby(walk, walk[0].__eq__) if not is_home
-            ], None
+        walk, depot = _read_nodes(lines), instance.file_numbers()[instance.depot]
+        if walk and walk[0] == walk[-1] in (depot, depot - min(instance.file_numbers())):
+            return _split_walk(walk), None
     entries = []
     stated_cost = None
     for line in lines:
         keyword, value = split_keyword(line) or ("", line)
         if match := _ROUTE_LINE.fullmatch(line.text):
-            entries.append((line, int(match[1]), read_integers([line.part(match[2])], "a customer").tolist()))
+            entries.append((line, int(match[1]), _read_nodes([line.part(match[2])], "a customer")))
         elif keyword == "COST":
             stated_cost = value.as_number("the cost")
         elif not keyword or line.text.lower().startswith("route"):

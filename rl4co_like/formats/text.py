@@ -112,6 +112,7 @@ def _decode(file: Path, content: bytes) -> str:
     if match is None or "\0" in (text := str(match)):
         raise InputError(f"{file}: not a text file; save it as CSV or plain text, in UTF-8")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = re.sub(r"\x1a\s*+\Z", "", text)  # DOS ended a file with Ctrl-Z.
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{file}: more than the limit of {MAX_LINES:,} lines")
     return text

@@ -238,7 +238,12 @@ def _check_service_times(instance: Unchecked) -> None:
 
 
 def _check_windows(instance: Unchecked) -> None:
-    size, depot, service, number = instance.size, instance.depot, instance.service_times, format_number
+    size, depot, service, number = (
+        instance.size,
+        instance.depot,
+        instance.service_times,
+        instance.describe_time,
+    )
     opens, closes = freeze_array(instance, "time_windows", size, 2, finite=False).T
     nodes, faults = np.arange(size), window_faults(opens, closes)
     arrivals = opens[depot] + instance.travel_times(depot, nodes)

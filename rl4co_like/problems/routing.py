@@ -238,6 +238,10 @@ class RoutingInstance(Instance):
         """A sum of `demands` in the file's own units."""
         return format_number(load if self.load_scale == 1 else load / self.load_scale)
 
+    def describe_time(self, time: float) -> str:
+        """A time of `time_windows` as the file would write it."""
+        return format_number(time)
+
     def file_numbers(self) -> list[int]:
         """The number that the instance file gives each node, `[n]`."""
         return list(range(1, self.size + 1)) if self.identifiers is None else self.identifiers.tolist()

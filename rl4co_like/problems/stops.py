@@ -40,6 +40,13 @@ class StopsInstance(RoutingInstance):
         """A stop's name, or else its id, or else its row below the header, counted from 1."""
         return (self.labels and self.labels[node]) or (self.ids and self.ids[node]) or f"row {node + 1}"
 
+    def describe_time(self, time: float) -> str:
+        """A time of day, with its seconds if it has any, where the table has those."""
+        if not self.is_clock or not 0 <= time < math.inf:
+            return super().describe_time(time)
+        minutes, seconds = divmod(round(60 * time), 60)
+        return self._clock(minutes, f":{seconds:02}" if seconds else "")
+
     def itinerary(self, solution: Solution) -> list[list[Visit]]:
         """The visits of each route that is driven, from its depot and back."""
         if not self.has_routes:
@@ -58,7 +65,7 @@ class StopsInstance(RoutingInstance):
         columns["row"] = [int(node) + 1 for node in nodes]
         if self.time_windows is not None:
             times = zip(("arrival", "start", "departure"), self._times(nodes, legs / self.speed), strict=True)
-            columns |= {key: [self._describe_time(time) for time in each] for key, each in times}
+            columns |= {key: [self._time_entry(time) for time in each] for key, each in times}
         if self.demands is not None and self.demands.any():
             demands = self.demands[nodes]
             for key, loads in (("demand", demands), ("load", demands.sum() - demands.cumsum())):
@@ -81,12 +88,14 @@ class StopsInstance(RoutingInstance):
         times[1:, -1] = np.nan
         return times
 
-    def _describe_time(self, time: float) -> str | float | None:
+    def _time_entry(self, time: float) -> str | float | None:
         if math.isnan(time):
             return None
-        if not self.is_clock:
-            return round(float(time), 4)
-        days, minutes = divmod(round(time), 24 * 60)
+        return self._clock(round(time)) if self.is_clock else round(float(time), 4)
+
+    def _clock(self, time: int, seconds: str = "") -> str:
+        days, minutes = divmod(time, 24 * 60)
+        clock = f"{minutes // 60:02}:{minutes % 60:02}{seconds}"
         if self.epoch and days < (datetime.max.year - self.epoch.year) * 365:
-            return (self.epoch + timedelta(days, minutes=minutes)).isoformat(" ", "minutes")
-        return f"{minutes // 60:02}:{minutes % 60:02}" + f" +{days}d" * bool(days)
+            return f"{self.epoch.date() + timedelta(days)} {clock}"
+        return clock + f" +{days}d" * bool(days)

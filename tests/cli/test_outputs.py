@@ -10,7 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rl4co_like.solving import Solver, verify
+from rl4co_like.cli.solve.outputs import Outputs
+from rl4co_like.problems import RoutingInstance
+from rl4co_like.solving import Result, Solver, verify
 
 EXAMPLES = Path(__file__).parents[2] / "data/examples"
 QUICK = "--no-policy --time-limit 0"
@@ -119,6 +121,18 @@ def test_a_better_solution_stays(command, monkeypatch, name):
     assert kept == good != poor
     assert costs(solve_poorly) == (poor, good)
     assert costs(solve_poorly, "--force") == (poor, poor)
+
+
+def test_a_solution_with_fewer_routes_stays_where_those_come_first(tmp_path):
+    points, pairs = [[0, 0], [1, 0], [2, 0], [-1, 0], [-2, 0]], [[1, 2], [3, 4]]
+    instance = RoutingInstance("line", "pdptw", points, pairs=pairs, vehicles_first=True)
+    outputs = Outputs([], [], tmp_path, plot=False, force=False)
+    path = outputs.reserve(instance)
+    kept = [
+        outputs.save(path, Result(instance, routes, cost, cost, 0))
+        for routes, cost in [([[1, 2], [3, 4]], 8), ([[1, 3, 2, 4]], 12), ([[1, 2], [3, 4]], 8)]
+    ]
+    assert kept == [None, None, 12]
 
 
 def test_the_solution_of_a_namesake_stays(command, refused):

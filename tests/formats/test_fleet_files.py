@@ -154,3 +154,14 @@ def test_options_replace_what_vehicles_share_and_nothing_else(read):
 def test_faults_are_named_with_their_line(read, text, message):
     with pytest.raises(InputError, match=message):
         read(f"{text}\n")
+
+
+def test_a_file_may_be_called_by_the_problem_that_it_extends_or_belongs_to(read):
+    assert "length 14" in verify(read(CVRP + "DISTANCE: 13", problem="cvrp"), [[1, 2, 3]]).violation
+    assert read(CVRP, problem="mtvrp").problem == "mtvrp"
+    with pytest.raises(InputError, match="hfvrp"):
+        read(MIXED, problem="cvrp")
+
+
+def test_a_file_from_dos_ends_at_its_mark(read):
+    assert read(CORDEAU + "\x1a").size == 4

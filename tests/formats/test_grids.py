@@ -94,7 +94,6 @@ def test_one_triangle_is_enough(read, text):
         (",A,B,C\nA,0,1,2\nB,1,0,\nC,2,3,0", None, "line 3: the distance to 'C'"),
         (",A,B,C\nA,0,1,2\nB,1,0,far\nC,2,3,0", None, "line 3: .*'far'"),
         (",B,A,C\nA,0,1,2\nB,1,0,3\nD,2,3,0", None, "line 4: the row 'D'"),
-        ("0 14 9\n12 0 11\n10 13 0", "tsp", "atsp"),
         ("c a path\np edge 4 3\ne 1 2\ne 2 3\ne 3 4", "tsp", "graph"),
         ("p edge 3 2\ne 1 2\ne 2 3", "tsp", "graph"),
     ],
@@ -164,3 +163,17 @@ def test_a_damaged_or_vast_workbook_is_refused(read):
             target.writestr(name, source.read(name).replace(b'r="B2"', b'r="XFD1048576"'))
     with pytest.raises(InputError, match=r"limit of .* cells"):
         read(vast.getvalue())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",W,X,Y,Z\nW,0,1,2,3\nX,4,0,5,6\nY,7,8,0,9\nZ,1,2,3,0",
+        "0,0,1,2,3\n0,0,1,2,3\n1,4,0,5,6\n2,7,8,0,9\n3,1,2,3,0",
+        "0 1 2 3\n4 0 5 6\n7 8 0 9\n1 2 3 0",
+    ],
+)
+@pytest.mark.parametrize("problem", [None, "tsp"])
+def test_labels_are_neither_coordinates_nor_distances(read, text, problem):
+    instance = read(text, problem=problem)
+    assert (instance.problem, instance.weights[1].tolist()) == ("atsp", [4, 0, 5, 6])

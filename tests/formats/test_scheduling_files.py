@@ -218,3 +218,12 @@ def test_damaged_files_of_other_kinds_are_not_taken_for_shops(read, text):
 
 def test_a_matrix_labelled_like_a_shops_columns_is_no_shop(read):
     assert read(",D,P,W\nD,0,1,2\nP,1,0,3\nW,2,3,0\n").problem == "tsp"
+
+
+@pytest.mark.parametrize("head", ["instance own", "+++++\n\n A 2x2 shop (Table 1, instance 3)"])
+def test_one_shop_cut_out_of_or_librarys_file(read, head):
+    assert read(f"{head}\n 2 2\n 1 5 0 2\n 0 4 1 3\n+++++").durations.max(axis=1).tolist() == [5, 2, 4, 3]
+
+
+def test_a_unit_alone_may_title_the_durations(read):
+    assert read("job,machine,minutes\nA,Saw,3\nB,Saw,4").durations.tolist() == [[3], [4]]

@@ -143,3 +143,17 @@ def test_orders_and_schedules_in_plain_text(tmp_path, text, solution):
 def test_malformed_json(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text, TSP)
+
+
+@pytest.mark.parametrize("text", ["0,2,1,0", "0 -> 2 -> 1 -> 0", "1-3-2-1", "1 3 2 -1"])
+def test_a_tour_as_people_type_it(write, text):
+    instance = RoutingInstance("three", "tsp", [[0, 0], [3, 0], [3, 4]])
+    assert read_solution(write(text), instance).solution == [0, 2, 1]
+
+
+@pytest.mark.parametrize(
+    "text", ["[0, 2, 0, 1, 0]", "0, 2, 0, 1, 0", "Route 1: 0 -> 2 -> 0\nRoute 2: 0 -> 1 -> 0"]
+)
+def test_routes_as_people_type_them(write, text):
+    instance = RoutingInstance("three", "cvrp", [[0, 0], [3, 0], [3, 4]], demands=[0, 1, 1], capacity=1)
+    assert read_solution(write(text), instance).solution == [[2], [1]]

@@ -239,3 +239,64 @@ def test_a_path_goes_from_the_first_row_to_the_last(read):
 def test_doubts_are_named(read, text, options, message):
     with pytest.raises(InputError, match=message):
         read(text, **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "line"),
+    [
+        (f"name,x,y,opens,closes\n{CUSTOMERS}Acme,0,0,08:00,18:00", {"speed": 50}, 4),
+        ("name,x,y,demand\nD1,0,9,0\nD2,0,0,0\nCafe,3,4,4", {"capacity": 5}, 3),
+    ],
+)
+def test_the_first_row_is_not_taken_where_another_looks_like_the_depot(read, text, options, line):
+    with pytest.raises(InputError, match=rf"line {line}: .*--depot"):
+        read(text, **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,x,y,opens,closes\nAcme,0,0,0,90\nA,3,4,0,90\nB,4,3,,",
+        "name,x,y,opens,closes\nAcme,0,0,0,90\nA,3,4,10,200",
+        "name,x,y,demand,capacity\nC0,0,0,0,5\nC1,3,4,0\nC2,4,3,4",
+    ],
+)
+def test_the_first_row_is_the_depot_where_nothing_speaks_against_it(read, text):
+    assert read(text).depots.tolist() == [0]
+
+
+def test_a_column_with_any_title_may_mark_the_depot(read):
+    assert read("x,y,due,class\n3,4,90,shop\n0,0,90,Depot").depot == 1
+
+
+def test_titles_with_other_prefixes(read):
+    instance = read("shop_id,x,y,parcel_weight_kg,available_to\n7,0,0,0,90\n8,3,4,2,50", capacity=5)
+    assert (instance.ids, instance.demands[1], instance.time_windows[1, 1]) == (("7", "8"), 2, 50)
+
+
+@pytest.mark.parametrize(
+    ("cells", "columns"),
+    [
+        ("0850h,0930h", None),
+        ("850.0,930.0", {"closes": "latest:hhmm"}),
+        ("1900-01-01 08:50:00,1900-01-01 09:30:00", None),
+    ],
+)
+def test_times_of_day_as_programs_save_them(read, cells, columns):
+    instance = read(f"x,y,opens,closes,service\n0,0\n3,4,{cells},1 hr 30 mins", speed=50, columns=columns)
+    assert [*instance.time_windows[1], instance.service_times[1]] == [530, 570, 90]
+
+
+@pytest.mark.parametrize("depot", ["0,2400", "0000,1800", "800.0,1800.0"])
+def test_times_of_day_that_lost_their_zeros_are_not_taken_for_numbers(read, depot):
+    with pytest.raises(InputError, match="hhmm"):
+        read(f"x,y,opens,closes\n0,0,{depot}\n3,4,1050,1130", speed=50)
+
+
+def test_faults_are_told_in_times_of_day(read):
+    text = "x,y,opens,closes\n0,0,08:00,18:00\n30,40,08:00,09:30\n30,-40.5,08:00,10:00"
+    assert (
+        "10:36:36, after its time window closes at 10:00" in verify(read(text, speed=50), [[1, 2]]).violation
+    )
+    with pytest.raises(InputError, match=r"08:00 to 09:30.*arrival 10:00"):
+        read(text, speed=25)

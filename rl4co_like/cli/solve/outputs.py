@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from rl4co_like.errors import InputError
 from rl4co_like.files import require_writable, require_writable_folder, write_atomically, writing
 from rl4co_like.formats import Instance, read_solution, write_solution
-from rl4co_like.problems import StopsInstance
+from rl4co_like.problems import Solution, StopsInstance
 from rl4co_like.solving import Result, verify
 
 # What stands near the start of each kind of file if `solve` wrote it.
@@ -67,9 +67,11 @@ class Outputs:
     def save(self, path: Path, result: Result) -> float | None:
         """Write the solution and its picture. If a better one is there, keep it and return its cost."""
         self._require_all_free(path, result.instance)
-        earlier = _earlier_cost(path, result.instance) if self.writes_solutions and not self.force else None
-        sign, picture = -1 if result.instance.maximise else 1, path.with_suffix(".png")
-        is_kept = earlier is not None and sign * earlier < sign * result.cost
+        instance, picture = result.instance, path.with_suffix(".png")
+        earlier = _read_earlier(path, instance) if self.writes_solutions and not self.force else None
+        is_kept = earlier is not None and instance.rank(*earlier) < instance.rank(
+            result.solution, result.cost
+        )
         if self.writes_solutions and not is_kept:
             result.write(path)
             self.written.append(path)
@@ -81,12 +83,12 @@ class Outputs:
                 metadata = {"Software": "rl4co-like"}
                 result.figure().savefig(stream, format="png", dpi=150, bbox_inches="tight", metadata=metadata)
             self.written.append(picture)
-        return earlier if is_kept else None
+        return earlier[1] if earlier and is_kept else None
 
     def _require_all_free(self, path: Path, instance: Instance) -> None:
         if self.writes_solutions:
             cause = "this file is not a solution that solve wrote for this instance"
-            self._require_free(path, lambda: _earlier_cost(path, instance) is not None, cause)
+            self._require_free(path, lambda: _read_earlier(path, instance) is not None, cause)
             if _has_itinerary(instance):
                 self.require_free(path.with_suffix(".routes.csv"), _ROUTES_MARK)
         if self.plot:
@@ -119,8 +121,8 @@ def _has_mark(path: Path, mark: bytes) -> bool:
         return mark in stream.read(1024)
 
 
-def _earlier_cost(path: Path, instance: Instance) -> float | None:
-    """The true cost of the file's solution, if it is feasible and laid out as we would write it."""
+def _read_earlier(path: Path, instance: Instance) -> tuple[Solution, float] | None:
+    """The file's solution and its true cost, if it is feasible and laid out as we would write it."""
     try:
         solution = read_solution(path, instance).solution
     except InputError:
@@ -132,4 +134,4 @@ def _earlier_cost(path: Path, instance: Instance) -> float | None:
         write_solution(copy := Path(folder, path.name), instance, solution, verdict.cost)
         # The cost that the file states may be under another rounding rule.
         is_ours = _NUMBER.sub(b"0", copy.read_bytes()) == _NUMBER.sub(b"0", path.read_bytes())
-    return verdict.cost if is_ours else None
+    return (solution, verdict.cost) if is_ours else None

@@ -130,7 +130,7 @@ class Run:
             with self._continue_on_error(file):
                 if (better := self.outputs.save(path, result)) is not None:
                     kept = describe_cost(instance, better)
-                    print_message(f"note: kept {path}, whose {kept} is better; --force overwrites it")
+                    print_message(f"note: kept {path}, which is better ({kept}); --force overwrites it")
         else:
             hint = "a longer --time-limit" if self.arguments.time_limit else "a --time-limit above 0"
             self._fail(f"{file}: no feasible solution: {result.violation}; try {hint}", _INFEASIBLE)

@@ -7,6 +7,7 @@ import numpy as np
 
 from rl4co_like.formats.base import Reader, ReadOptions
 from rl4co_like.formats.readers.routing import (
+    accepted_problem,
     benchmark_loads,
     build_instance,
     first_rows,
@@ -63,11 +64,10 @@ class CordeauReader(Reader):
             fields["fleet"] = fleet
         else:
             fields |= {"capacity": first.capacity, "vehicles": vehicles, "max_duration": first.max_duration}
-            if first.max_duration is None and options.problem != problem:
+            if first.max_duration is None:
                 problem = "cvrptw" if has_windows else "cvrp"
-        if problem == "cvrp":
+        if (problem := accepted_problem(problem, options)) == "cvrp":
             del fields["service_times"]
-        options.accept(problem)
         fields["speed"] = options.speed or 1.0
         return [build_instance(problem, fields, dict.fromkeys(fields, rows), options)]
 
@@ -101,9 +101,8 @@ def _nodes(rows: list[Line], depots: range, has_windows: bool) -> dict[str, Any]
         kept, _COLUMNS + ("earliest", "latest") * has_windows, "Cordeau's layout"
     )
     require_consecutive(numbers, rows)
-    for node in np.flatnonzero((numbers - numbers.min() >= depots[0]) != (np.arange(len(rows)) >= depots[0]))[
-        :1
-    ]:
+    is_misplaced = (numbers - numbers.min() >= depots[0]) != (np.arange(len(rows)) >= depots[0])
+    for node in np.flatnonzero(is_misplaced)[:1]:
         raise rows[node].error(f"node {numbers[node]} is out of order: the depots come last")
     fields = {"coordinates": values[:, :2], "identifiers": numbers, "service_times": values[:, 2]}
     fields["demands"] = require_whole_column(values[:, 3], rows, "a demand")

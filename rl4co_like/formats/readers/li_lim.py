@@ -32,9 +32,8 @@ class LiLimReader(Reader):
         require_consecutive(numbers, rows)
         fields = benchmark_loads(capacity.as_integer("the capacity", minimum=1), options)
         if speed and options.speed is None:
-            fields["speed"] = (
-                speed[0].as_number("the speed", minimum=0) or 1.0
-            )  # Published files have 0 for 1.
+            # Published files have 0 for 1.
+            fields["speed"] = speed[0].as_number("the speed", minimum=0) or 1.0
         fields |= read_requests(numbers, values[:, 2:], rows) | {
             "coordinates": values[:, :2],
             "identifiers": numbers,

@@ -85,6 +85,14 @@ def _two_nearest(distances: Distances, nodes: np.ndarray) -> np.ndarray:
     return firsts[KDTree(places).query(distances.values[nodes], ranks)[1]]
 
 
+def accepted_problem(problem: str, options: ReadOptions) -> str:
+    """The file's problem, or `mtvrp` if that is asked for and includes it."""
+    if options.problem == "mtvrp" and problem in ("cvrp", "cvrptw"):
+        problem = "mtvrp"
+    options.accept(problem)
+    return problem
+
+
 def benchmark_loads(capacity: int, options: ReadOptions) -> dict[str, Any]:
     """The capacity and speed of a benchmark file, whose loads are whole numbers."""
     if options.capacity is not None and options.capacity != int(options.capacity):

@@ -4,6 +4,7 @@ import re
 
 from rl4co_like.formats.base import Reader, ReadOptions
 from rl4co_like.formats.readers.routing import (
+    accepted_problem,
     benchmark_loads,
     build_instance,
     read_node_rows,
@@ -26,7 +27,7 @@ _HEADINGS = (
 
 
 class SolomonReader(Reader):
-    problems = ("cvrptw",)
+    problems = ("cvrptw", "mtvrp")
     priority = -3
 
     def matches(self, text: str) -> bool:
@@ -35,7 +36,7 @@ class SolomonReader(Reader):
     def read(self, text: str, options: ReadOptions) -> list[Instance]:
         """The first row is the depot."""
         lines = options.lines(text)
-        options.accept("cvrptw")
+        problem = accepted_problem("cvrptw", options)
         start = next((index for index, line in enumerate(lines) if line.letters() == "vehicle"), 0)
         head, rows = lines[start : start + len(_HEADINGS)], lines[start + len(_HEADINGS) :]
         for line, heading in zip(head, _HEADINGS, strict=False):
@@ -57,4 +58,4 @@ class SolomonReader(Reader):
             "time_windows": values[:, 3:5],
             "service_times": values[:, 5],
         }
-        return [build_instance("cvrptw", fields, dict.fromkeys(fields, rows), options)]
+        return [build_instance(problem, fields, dict.fromkeys(fields, rows), options)]

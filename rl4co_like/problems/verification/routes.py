@@ -231,8 +231,8 @@ def _follow_clock(instance: RoutingInstance, route: _Route) -> tuple[Fraction | 
         if not violation and time > closes * (1 + slack):
             event = "returns to the depot" if node == walk[0] else f"reaches {_describe(instance, node)}"
             violation = (
-                f"route #{route.number} {event} at time {format_number(time)}, "
-                f"after its time window closes at {format_number(closes)}"
+                f"route #{route.number} {event} at time {instance.describe_time(time)}, "
+                f"after its time window closes at {instance.describe_time(closes)}"
             )
         last_departure = min(last_departure, closes - busy)
         time, busy = max(time, opens) + stay, busy + stay

@@ -11,6 +11,8 @@ from rl4co_like.problems import Instance
 from rl4co_like.problems.fields import printable
 
 _TITLE = re.compile(r"(?im)^[^\S\n]*+instance[^\S\n]++(\S++)[^\S\n]*+$")
+# One shop that was cut out of such a file: a few lines of prose, `jobs machines`, and a row of pairs.
+_EXCERPT = re.compile(r"(?:\s*+[A-Za-z+].*+){1,6}+\s*+\d++[ \t]++(\d{1,4}+)[ \t]*+\n\s*+(\d[\d \t]*+)$", re.M)
 _LAYOUTS: dict[str | None, Callable[[ShopRows], Instance]] = {
     "jssp": ShopRows.from_uneven_pairs,
     "pfsp": ShopRows.from_ordered_pairs,
@@ -22,11 +24,14 @@ class OrLibraryReader(Reader):
     priority = -3
 
     def matches(self, text: str) -> bool:
+        if (excerpt := _EXCERPT.match(text)) and len(excerpt[2].split()) == 2 * int(excerpt[1]) > 2:
+            return True
         return "+++" in text and bool(_TITLE.search(text))
 
     def read(self, text: str, options: ReadOptions) -> list[Instance]:
         lines = options.lines(text)
         titles = {index: match[1] for index, line in enumerate(lines) if (match := _TITLE.match(line.text))}
+        titles = titles or {0: options.name}
         options.names(len(titles))  # for its limit
         shops: dict[str, ShopRows] = {}
         entries = 0

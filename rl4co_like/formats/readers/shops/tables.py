@@ -21,7 +21,7 @@ _MEANINGS = {
     "operation": re.compile(f"(operation|op|task|step|seq|sequence|stage|position|pos){_NAMED}"),
     "machine": re.compile(f"(machine|resource|workcent(er|re)|(work)?station){_NAMED}"),
     "duration": re.compile(
-        f"(duration|dur|(processing|process|proc|run|operation|op)?times?|p[tij]?){_UNIT}"
+        f"(duration|dur|(processing|process|proc|run|operation|op)?times?|p[tij]?){_UNIT}|minutes|hours"
     ),
     "weight": re.compile("weight|w[ij]?"),
     "due": re.compile(f"due(date|time)?{_UNIT}|d[ij]?"),

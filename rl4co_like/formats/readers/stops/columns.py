@@ -10,7 +10,7 @@ from itertools import zip_longest
 from rl4co_like.errors import InputError, require_known
 from rl4co_like.formats.base import ReadOptions
 from rl4co_like.formats.readers.stops import units
-from rl4co_like.formats.readers.stops.depots import has_rule_types
+from rl4co_like.formats.readers.stops.depots import has_rule_types, names_a_depot
 from rl4co_like.formats.readers.stops.units import Column
 from rl4co_like.formats.tables import Table, column_key, is_numeral, without_accents
 from rl4co_like.formats.text import quote
@@ -22,15 +22,16 @@ _TITLES = {
     "latitude": "latitude lat latitud latitudine breitengrad breedtegraad",
     "longitude": "longitude lon lng long longitud longitudine langengrad laengengrad lengtegraad",
     "demand": "demand demands load quantity qty bedarf nachfrage menge demande quantite demanda cantidad "
-    "domanda quantita quantidade vraag",
+    "domanda quantita quantidade vraag dem",
     "capacity": "capacity vehiclecapacity truckcapacity maxcapacity kapazitat kapazitaet capacite capacidad "
-    "capacita capacidade capaciteit",
+    "capacita capacidade capaciteit maxload",
     "earliest": "earliest early ready readytime open opens opening start starttime opentime openingtime "
     "earliesttime earliestarrival earlieststart timefrom fromtime openfrom notbefore fruhestens ouverture "
-    "apertura",
+    "apertura earlytime opensat availablefrom startwindow twmin arriveafter earliestdelivery",
     "latest": "latest late due duetime duedate close closes closing end endtime deadline closetime "
     "closingtime latesttime latestarrival lateststart timeto totime openuntil notafter spatestens fermeture "
-    "cierre chiusura",
+    "cierre chiusura latetime closesat opento availableto availableuntil endwindow twmax arrivebefore "
+    "latestdelivery",
     "window": "window timewindow timewindows tw openinghours zeitfenster",
     "service": "service servicetime serviceduration duration dwelltime stoptime unloadtime unloadingtime "
     "servicezeit dauer duree servicio duracion durata",
@@ -44,11 +45,12 @@ _ROLES = {title: role for role, titles in _TITLES.items() for title in titles.sp
 _FALLBACKS = {
     "name": "name nom nombre nome naam stop customer client kunde cliente location place site store city "
     "town ort address adresse",
-    "id": "id code ref no nr number node",
+    "id": "id code ref no nr number node vertex",
 }
 _PREFIX = re.compile(
     r"customer|cust|client|stop|node|location|loc|site|store|order|delivery|point|total|geo|gps|"
-    r"coordinates?|coords?|position|pos|timewindow|window|tw"
+    r"shop|outlet|city|town|place|station|facility|dest(ination)?|drop(off)?|visit|job|parcel|shipment|"
+    r"daily|coordinates?|coords?|position|pos|timewindow|window|tw"
 )
 _REMARKS = (
     "index unnamed0 street zip postcode state country zipcode postalcode housenumber plz phone phonenumber "
@@ -102,6 +104,9 @@ def find_columns(table: Table, options: ReadOptions) -> dict[str, Column]:
                 f"the columns {quote(first.title)} and {quote(title)} both give the {role}; "
                 f"give --column {quote(title + '=ignore')}"
             )
+    if columns.keys().isdisjoint(("type", "depot")):
+        for column in list(filter(names_a_depot, unknown))[:1]:
+            unknown.remove(columns.setdefault("type", column))
     loads = [column for column in unknown if not _LOADS.isdisjoint(_stems(_without_unit(column)))]
     if len(loads) == 1 and "demand" not in columns and (options.capacity or "capacity" in columns):
         unknown.remove(columns.setdefault("demand", loads[0]))

@@ -16,6 +16,7 @@ _DATE = re.compile(
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _HAS_TIME = re.compile(r"(?i)\d:\d|\dT\d|\dh|\d\s*[ap]\.?m")
 _MAX_LENGTH = 60
+_FIRST_YEAR = 1899  # Excel and pandas date a bare time of day in 1899 or 1900.
 # For what a cell leaves out. A date without a year is refused by this one.
 _DEFAULT = datetime(1600, 1, 1)
 
@@ -85,7 +86,7 @@ def _parse(cell: Line, day_first: bool) -> datetime:
         if (
             moment
             and abs(moment.utcoffset() or timedelta()) < timedelta(days=1)
-            and 1900 < moment.year < 9000
+            and _FIRST_YEAR <= moment.year < 9000
         ):
             return moment
     raise cell.error(f"{quote(cell.text)} is no date such as 2025-03-04 14:30, or 2025-03-04 14:30+01:00")

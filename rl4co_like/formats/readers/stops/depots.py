@@ -18,8 +18,8 @@ _DEPOT = re.compile(
     r"magazzino|magazijn|armazem)(?![a-z])"
 )
 # These mark a depot only where the name has nothing else: "Hub 2", but not "Coffee Hub".
-_BASE = re.compile(r"\b(hub|base|dc|hq|headquarters|home ?base|start|origin)(?![a-z])")
-_SITE = re.compile(r"\b(factory|plant|yard|home|office|terminal)(?![a-z])")
+_BASE = re.compile(r"\b(hub|base|dc|hq|headquarters|home ?base|start(.{1,5}end)?|origin)(?![a-z])")
+_SITE = re.compile(r"\b(factory|plant|yard|home|(head )?office|terminal|wh)(?![a-z])")
 _QUALIFIER = re.compile(
     r"\b(main|central|centrale?|principal|the|our|north|south|east|west|nord|sud|ost|[a-z])\b|[\W\d_]"
 )
@@ -120,6 +120,22 @@ def infer_depots(names: Sequence[list[Line]], evidence: Evidence) -> list[int]:
     for row in (likely if has_rival else []) if depots or likely else maybe:
         raise maybe[row].error(f"{quote(maybe[row].text)} may be a depot or a customer; give --depot NAME")
     return sorted({*depots, *likely})
+
+
+def namesakes_of_first(names: Sequence[list[Line]], loaded: np.ndarray) -> list[int]:
+    """The rows named as the first but for a number, such as D1 and D2, if none of them is `loaded` `[n]`."""
+    for cells in names:
+        stems = [re.sub(r"[\W\d]", "", _plain(cell.text)) for cell in cells]
+        rows = [row for row, stem in enumerate(stems) if stem and stem == stems[0]]
+        if len(rows) > 1 and loaded.any() and not loaded[rows].any():
+            return rows
+    return []
+
+
+def names_a_depot(column: Column) -> bool:
+    """Whether a few cells, in a column with any title, say nothing but "depot"."""
+    keys = [column_key(cell.text) for cell in column.cells()]
+    return 0 < 2 * keys.count("depot") <= len(keys)
 
 
 def plainly_named_depots(names: Sequence[list[Line]]) -> list[int]:

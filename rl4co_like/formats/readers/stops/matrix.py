@@ -64,7 +64,10 @@ def find_matrix(grid: Grid) -> Matrix | None:
     header, body = _split_header(grid)
     has_names = any(not _is_value(cells[0]) for _, cells in body[1:])
     layouts = [(False, False), (False, True), (True, False), (True, True)]
-    counting = body and not body[0][1][0] and body[0][1][1:3] in (["0", "1"], ["1", "2"])
+    first = body[0][1] if body else [""]
+    # NumPy writes 0 in the corner. Above labels from 1, that would also be a plausible row of distances.
+    is_numpys = len(first) > 4 and first == ["0", *map(str, range(len(first) - 1))]
+    counting = is_numpys or (not first[0] and first[1:3] in (["0", "1"], ["1", "2"]))
     for top, side in layouts[:: -1 if counting else 1]:
         if (has_names and not side) or (header and top):
             continue

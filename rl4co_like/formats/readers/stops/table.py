@@ -24,6 +24,7 @@ from rl4co_like.formats.readers.stops.columns import (
     with_units_row,
 )
 from rl4co_like.formats.readers.stops.coordinates import place_points
+from rl4co_like.formats.readers.stops.matrix import MatrixReader
 from rl4co_like.formats.readers.stops.times import Times, read_times
 from rl4co_like.formats.readers.stops.units import DEGREES, LENGTHS, MASSES, VOLUMES, Column, convert
 from rl4co_like.formats.tables import Table, column_key, find_header, find_table, is_numeral, split_grid
@@ -48,7 +49,12 @@ class StopsReader(Reader):
 
     def accepts(self, text: str, options: ReadOptions) -> bool:
         is_wanted = partial(_is_header, options=options)
-        return not _NO_TABLE.search(text) and find_header(_delimited(text), is_wanted) is not None
+        if _NO_TABLE.search(text) or (found := find_header(_delimited(text), is_wanted)) is None:
+            return False
+        # The letters that label a matrix may include X and Y.
+        corner, *titles = found[2]
+        is_lettered = corner.casefold() not in ("id", "name") and all(len(title) == 1 for title in titles)
+        return not (is_lettered and len(titles) > 2 and MatrixReader().matches(text))
 
     def read(self, text: str, options: ReadOptions) -> list[Instance]:
         table = find_table(options.path, _delimited(text), partial(_is_header, options=options))
@@ -264,4 +270,19 @@ def _find_depots(
             "no row is marked as the depot, and the first has a demand or a service time; "
             "give --depot NAME, or --depot X,Y"
         )
+    for row in [] if depots else _rivals_of_first(names, loaded, possible, times)[:1]:
+        raise rows[row].error(
+            "no row is marked as the depot, and this one looks as much like one as the first; "
+            "give --depot NAME for each depot, or add a column named type"
+        )
     return depots or [0], []
+
+
+def _rivals_of_first(
+    names: list[list[Line]], loaded: np.ndarray, possible: np.ndarray, times: Times | None
+) -> list[int]:
+    """Other rows that may be depots: by their names or, where no row has a demand, by their hours."""
+    if loaded.any() or times is None:
+        return depot_rules.namesakes_of_first(names, loaded)[1:]
+    widest = np.flatnonzero(possible & times.contains_others()).tolist()
+    return widest if len(widest) == 1 and widest != [0] else []

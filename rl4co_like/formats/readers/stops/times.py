@@ -20,11 +20,12 @@ _CLOCK = re.compile(
     r"(?i)(\d{1,2})(?:\s?[:.,h]?\s?([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?\s*(?:([ap])\.?\s?m\.?|h|hrs|uhr)?",
     re.ASCII,
 )
-_PLAINLY_CLOCK = re.compile(r"(?i):|\d\s?h\s?\d|\d\s*([ap]\.?\s?m\.?|uhr)$")
-_HHMM = re.compile(r"([01]?\d|2[0-4])[0-5]\d|0")
+_PLAINLY_CLOCK = re.compile(r"(?i):|\d\s?h\s?\d|\d\s*([ap]\.?\s?m\.?|uhr)$|^[0-2]\d[0-5]\d\s?h(rs)?$")
+_HHMM = re.compile(r"(([01]?\d|2[0-4])[0-5]\d|0)(\.0)?")  # pandas adds .0 where a column has gaps.
 _DOTTED = re.compile(r"([01]?\d|2[0-4])([.,][0-5]\d?)?")
 _HOURS_AND_MINUTES = re.compile(
-    r"(?i)(\d{1,4})\s?(?::|h\s?)([0-5]?\d)(?::([0-5]\d(?:\.\d+)?)|\s?m(?:in)?)?", re.ASCII
+    r"(?i)(\d{1,4})\s?(?::|h(?:(?:ou)?rs?)?\s?)([0-5]?\d)(?::([0-5]\d(?:\.\d+)?)|\s?m(?:in[a-z]*)?)?",
+    re.ASCII,
 )
 _RANGE = re.compile(r"(?i)\s(?:-|to|bis)\s|\u2013|(?<!\s)-")
 
@@ -51,6 +52,12 @@ class Times:
         lengths = np.where(self.is_clock & (lengths < 0), lengths + _DAY, lengths)
         is_open = np.isnan(self.opens) & np.isnan(self.closes)
         return is_open | (lengths >= lengths.max(initial=0, where=~np.isnan(lengths)))
+
+    def contains_others(self) -> np.ndarray:
+        """Whether each window reaches from the first opening to the last closing, or has no bounds, `[n]`."""
+        first, last = np.fmin.reduce(self.opens), np.fmax.reduce(self.closes)
+        passes_midnight = (self.closes < self.opens).any()
+        return ~((self.opens > first) | (self.closes < last) | passes_midnight)
 
     def fields(self, depots: list[int], options: ReadOptions) -> dict[str, Any]:
         """The instance's fields. Depots past the table's last row are always open."""
@@ -150,7 +157,8 @@ def _are_times_of_day(cells: list[Line], units: list[str], settle: str) -> bool:
         return False
     hours = [float(text.replace(",", ".")) / (100 if is_hhmm else 1) for text in texts]
     # Plain numbers mostly count from 0, and decimal hours go by quarters.
-    in_daytime = min(filter(None, hours), default=0) >= 4 and (all(hours) or 23.5 < max(hours) < 24)
+    is_whole_day = 23.5 < max(hours) <= 24 or "0000" in texts
+    in_daytime = min(filter(None, hours), default=0) >= 4 and (all(hours) or is_whole_day)
     has_minutes = is_hhmm or any(re.search(r"[.,](?!(0|00|25|5)$)", text) for text in texts)
     if in_daytime and has_minutes:
         cell = next(cell for cell in reversed(cells) if is_hhmm or not cell.text.isdigit())
@@ -165,7 +173,7 @@ def _time_of_day(cell: Line) -> float:
     """In minutes. A spreadsheet that takes 09.10 and 0030 for numbers shows them as 9.1 and 30."""
     if not cell.text:
         return np.nan
-    text = cell.text + "0" * bool(re.fullmatch(r"\d\d?[.,]\d", cell.text))
+    text = cell.text + "0" if re.fullmatch(r"\d\d?[.,]\d", cell.text) else cell.text.removesuffix(".0")
     match = _CLOCK.fullmatch(text.zfill(4) if text.isdigit() and int(text[:4]) > 24 else text)
     if not match or (match[4] and not 1 <= int(match[1]) <= 12):
         raise cell.error(f"a window's bound must be a number or a time such as 14:30, not {quote(cell.text)}")

@@ -41,7 +41,21 @@ MASSES = _units(
     }
 )
 VOLUMES = _units({"ml": "0.001", "l ltr liter liters litre litres": "1", "hl": "100", "m3 cbm": "1000"})
-COUNTS = frozenset(("units", "pcs", "pieces", "boxes", "cases", "crates", "parcels", "packages", "pallets"))
+COUNTS = frozenset(
+    (
+        "units",
+        "pcs",
+        "pieces",
+        "items",
+        "boxes",
+        "cartons",
+        "cases",
+        "crates",
+        "parcels",
+        "packages",
+        "pallets",
+    )
+)
 DEGREES = frozenset(("deg", "degree", "degrees", "dd", "wgs84"))
 
 _WITH_UNIT = re.compile(r"(.*\d)\s*([^\W\d_]{1,10}[3\xb3]?)\.?")

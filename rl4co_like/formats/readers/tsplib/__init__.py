@@ -8,7 +8,7 @@ import numpy as np
 from rl4co_like.errors import describe_unknown
 from rl4co_like.formats.base import Reader, ReadOptions
 from rl4co_like.formats.keywords import KeywordFile, parse_keywords
-from rl4co_like.formats.readers.routing import build_instance
+from rl4co_like.formats.readers.routing import accepted_problem, build_instance
 from rl4co_like.formats.readers.tsplib import vehicles
 from rl4co_like.formats.readers.tsplib.geometry import WEIGHT_TYPES, read_geometry
 from rl4co_like.formats.readers.tsplib.matrices import LAYOUTS
@@ -70,7 +70,7 @@ class TSPLIBReader(Reader):
             problem, fields = "op", fields | _orienteering(nodes)
         else:
             problem, fields = _tour_problem(file, fields, options), fields | _fixed_edges(nodes)
-        options.accept(problem)
+        problem = accepted_problem(problem, options)
         if kind in ("CVRP", "OP") and not nodes.depots():
             _require_whole(lines, file, text)
         return [build_instance(problem, fields | {"identifiers": nodes.numbers}, nodes.places, options)]
