@@ -67,7 +67,10 @@ def results(folder: Path) -> tuple[dict[str, bytes], list[dict[str, str]]]:
     for index, state in checkpoint["optimizer_states"][0]["state"].items():
         tensors |= {f"optimizer.{index}.{name}": value for name, value in state.items()}
     with (folder / "metrics.csv").open(newline="") as stream:
-        rows = [row | {"train/instances_per_second": ""} for row in csv.DictReader(stream)]
+        rows = [
+            row | {"train/instances_per_second": "", "train/elapsed_seconds": ""}
+            for row in csv.DictReader(stream)
+        ]
     return {name: tensor.numpy().tobytes() for name, tensor in tensors.items()}, rows
 
 

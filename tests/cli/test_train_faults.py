@@ -74,7 +74,9 @@ def saved_step():
 
 def outcome(folder):
     weights = [load_policy(f"{folder}/{file}").state_dict() for file in ("policy.safetensors", "last.ckpt")]
-    return weights, [row | {"train/instances_per_second": ""} for row in rows(folder)]
+    return weights, [
+        row | {"train/instances_per_second": "", "train/elapsed_seconds": ""} for row in rows(folder)
+    ]
 
 
 UNINTERRUPTED = {}

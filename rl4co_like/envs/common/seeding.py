@@ -22,7 +22,11 @@ _GLOBAL_GENERATORS = threading.RLock()
 class RandomStream:
     """A sequence of seeds, one for each use. `seed` and `draws` are its whole state."""
 
+    evaluation_seed: int
+    """Of validation and test sets: a seed that was given, and else 0, so that runs can be compared."""
+
     def __init__(self, seed: int | None = None) -> None:
+        self.evaluation_seed = 0 if seed is None else require_count("seed", seed, minimum=0)
         if seed is None:
             seed = int(torch.randint(2**31, (), device="cpu"))
         self.seed = require_count("seed", seed, minimum=0)

@@ -18,7 +18,8 @@ PURPOSES = ("train", "val", "test", "baseline", "samples", "epoch", "task")
 
 def derive_seed(env: RL4COEnvBase, purpose: str, *position: int) -> int:
     """A seed for one place in a run, so that instances do not depend on what was drawn before them."""
-    return int(np.random.SeedSequence([env.seed, PURPOSES.index(purpose), *position]).generate_state(1)[0])
+    seed = env.stream.evaluation_seed if purpose in ("val", "test") else env.seed
+    return int(np.random.SeedSequence([seed, PURPOSES.index(purpose), *position]).generate_state(1)[0])
 
 
 @dataclass

@@ -13,7 +13,7 @@ from torch import Tensor
 from rl4co_like.config import to_primitives
 from rl4co_like.envs import RL4COEnvBase, get_env
 from rl4co_like.envs.common.base import ENV_REGISTRY
-from rl4co_like.errors import InputError
+from rl4co_like.errors import InputError, require_count
 from rl4co_like.files import write_atomically
 from rl4co_like.models.policies import weights
 from rl4co_like.models.policies.base import Policy
@@ -78,6 +78,8 @@ def rebuild_model(model_class: type, checkpoint: Mapping[str, Any], given: dict[
     env, policy = given.pop("env", None), given.pop("policy", None)
     if env is None:
         env = _rebuild_env(header)
+        evaluation_seed = header.get("evaluation_seed", env.seed)
+        env.stream.evaluation_seed = require_count("evaluation_seed", evaluation_seed, minimum=0)
         # The first release kept no record of an env's objects, but a digest of what it drew.
         if header.get("instance_digest") and header["instance_digest"] != _digest_instances(env):
             raise InputError("the env was built with objects: pass env again")

@@ -51,7 +51,8 @@ class PhaseDataset:
     def _key(self, module: Any) -> tuple[Any, ...]:
         """What the dataset depends on. The last entry tells a run's epochs apart."""
         env, phase, progress = module.env, self.phase, module.progress
-        source = env, env.seed, getattr(env, f"{phase}_file"), module.data_cfg[f"{phase}_data_size"]
+        seed = env.seed if phase == "train" else env.stream.evaluation_seed
+        source = env, seed, getattr(env, f"{phase}_file"), module.data_cfg[f"{phase}_data_size"]
         if phase != "train":
             return *source, 0
         return *source, env.generator, progress.steps - progress.steps_in_epoch

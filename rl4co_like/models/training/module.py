@@ -380,10 +380,13 @@ class RL4COLitModule(Configurable, LightningModule):
         self.val_batch_size = self.data_cfg["val_batch_size"] or self.train_batch_size
         self.test_batch_size = self.data_cfg["test_batch_size"] or self.val_batch_size
 
-    def reseed(self, seed: int) -> None:
-        """Give the env this seed, from which generated sets follow."""
+    def reseed(self, seed: int, evaluation_seed: int | None = None) -> None:
+        """Give the env this seed. Validation and test sets follow from `evaluation_seed`, or else from it."""
         if seed != self.env.seed:
             self.env.set_seed(seed)
+        self.env.stream.evaluation_seed = (
+            seed if evaluation_seed is None else require_count("evaluation_seed", evaluation_seed, minimum=0)
+        )
 
     def phase_dataset(self, phase: str) -> Any:
         """The phase's file, its files by name, or instances that follow from the env's seed."""
@@ -443,6 +446,7 @@ class RL4COLitModule(Configurable, LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.nan_guard.require_finite(self)
         checkpoint[HEADER_KEY] = checkpoints.describe_model(self)
+        checkpoint[HEADER_KEY]["evaluation_seed"] = self.env.stream.evaluation_seed
         checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = to_primitives(self.hparams)[0]
         checkpoint.pop(self.CHECKPOINT_HYPER_PARAMS_TYPE, None)
         if self.progress.seed is not None and "optimizer_states" in checkpoint:

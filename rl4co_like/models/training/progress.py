@@ -57,7 +57,8 @@ def training_state(trainer: Trainer, module: Any) -> dict[str, Any]:
 
 def resume(module: Any, header: dict[str, Any], fit_loop: dict[str, Any]) -> None:
     """Go back to a checkpoint's place. `ProgressKeeper` restores the rest of `training_state` later."""
-    module.reseed(header["env"].get("seed", module.env.seed))
+    # The first release stored no `evaluation_seed`, and drew those sets from the env's seed.
+    module.reseed(header["env"].get("seed", module.env.seed), header.get("evaluation_seed"))
     module.progress = place = Progress(**header["progress"])
     # `limit_train_batches` may end an epoch before the data does.
     module.cursor = Cursor(place.batches_used, sys.maxsize if place.was_last_step else place.steps_in_epoch)

@@ -66,7 +66,7 @@ class RankAgreement(Callback):
 
     def setup(self, trainer: Trainer, module: Any, stage: str) -> None:
         _place.set((trainer.global_rank, trainer.world_size))
-        module.reseed(gather(module.env.seed)[0])
+        module.reseed(*gather((module.env.seed, module.env.stream.evaluation_seed))[0])
 
     def on_validation_start(self, trainer: Trainer, module: Any) -> None:
         """DDP evens out buffers only before a step, and the step moves batch norm's statistics apart."""

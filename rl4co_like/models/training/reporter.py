@@ -33,6 +33,9 @@ class Reporter(Callback):
     All ranks flush at the same places, whatever they have to report, and only a flush reads from the device.
     """
 
+    _elapsed = 0.0
+    """Seconds in training steps, also before a resume."""
+
     def setup(self, trainer: Trainer, module: Any, stage: str) -> None:
         # Users' callbacks read the metrics that these log.
         run_first(trainer, (RankAgreement, ProgressKeeper, Reporter))
@@ -48,9 +51,10 @@ class Reporter(Callback):
             for part in (*self._resumed, *gather(deepcopy(self._training).drain()))
             if part
         ]
-        return {"unlogged": parts} if parts else {}
+        return {"unlogged": parts, "elapsed": self._elapsed}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._elapsed = float(state.get("elapsed", 0))
         self._resumed = [
             {name: MetricState(*each)._replace(samples=each[2].numpy()) for name, each in part.items()}
             for part in state["unlogged"]
@@ -81,6 +85,7 @@ class Reporter(Callback):
                 print(f"Decoding with {path}")
         before, self._clock = self._clock, time.perf_counter()
         self._seconds += self._clock - before
+        self._elapsed += self._clock - before
         self._instances += len(batch) * trainer.world_size / module.steps_per_batch
         interval = trainer.log_every_n_steps  # type: ignore[attr-defined]
         if 0 < interval <= trainer.global_step - self._flushed_step:
@@ -101,6 +106,7 @@ class Reporter(Callback):
         module.nan_guard.require_sound()
         if self._instances:
             self._training.add("train/instances_per_second", self._instances / self._seconds)
+            self._training.add("train/elapsed_seconds", self._elapsed)
             self._instances = self._seconds = 0.0
         _flush(trainer, module, [*self._resumed, *gather(self._training.drain())])
         self._resumed = []
