@@ -29,7 +29,8 @@ format: .venv/installed
 docs: .venv/installed
 	$(BIN)/mkdocs build --strict
 
-# Installs the wheel on each of PYTHONS, and trains and solves there. It downloads torch, so CI leaves it out.
+# On each of PYTHONS, installs the wheel and then the last commit by its git URL, and trains, solves and compares with each.
+# It downloads torch, so CI leaves it out.
 installs: .venv/installed
 	rm -rf $(INSTALLS)
 	$(BIN)/python -m build --wheel --outdir $(INSTALLS)
@@ -37,11 +38,17 @@ installs: .venv/installed
 	set -e; cd $(INSTALLS); unset PYTHONPATH; for python in $(PYTHONS); do \
 		$$python -m venv venv; \
 		venv/bin/python --version; \
-		venv/bin/pip install --quiet *.whl; \
-		venv/bin/rl4co-like train env=cvrp trainer.max_steps=5 output_dir=run; \
-		venv/bin/rl4co-like train -m seed=1,2 trainer.max_steps=1 output_dir=run/sweep; \
-		venv/bin/rl4co-like solve deliveries41.vrp --policy run --time-limit 1; \
-		rm -rf venv run; \
+		for package in *.whl "git+file://$(CURDIR)"; do \
+			venv/bin/pip install --quiet "$$package"; \
+			venv/bin/rl4co-like train -m env=cvrp seed=1,2 trainer.max_steps=5 output_dir=run/sweep; \
+			venv/bin/rl4co-like solve deliveries41.vrp --policy run/sweep/0 --time-limit 1; \
+			venv/bin/rl4co-like generate cvrp20 --count 8 --reference 0.1 --out run/cvrp20.npz; \
+			venv/bin/rl4co-like compare run/cvrp20.npz --problem cvrp --policy run/sweep cvrp \
+				--baseline random rule search --out run/table.tex --plot run/curves.png; \
+			venv/bin/pip uninstall --quiet --yes rl4co-like; \
+			rm -rf run; \
+		done; \
+		rm -rf venv; \
 	done
 
 .venv/installed: pyproject.toml constraints.txt

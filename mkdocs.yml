@@ -47,6 +47,7 @@ nav:
       - Policies and decoding: policies.md
       - Layers: layers.md
       - Search at test time: search.md
+      - Comparing runs: comparing.md
       - Solving files: solving.md
       - Adding a problem: new-problem.md
       - Structured states and actions: structured-actions.md
@@ -62,6 +63,7 @@ nav:
       - Solving benchmark files: repository/notebooks/solving_files.ipynb.md
       - A new problem: repository/notebooks/new_problem.ipynb.md
       - A new policy and algorithm: repository/notebooks/new_method.ipynb.md
+      - From an idea to a table: repository/notebooks/comparing_runs.ipynb.md
       - TorchRL and stored episodes: repository/notebooks/torchrl_and_episodes.ipynb.md
   - Problems:
       - Environments: envs.md

@@ -98,6 +98,17 @@ def test_notebook_new_method(notebook):
     assert names["trainer"].callback_metrics["train/reward_spread"] > 0
 
 
+def test_notebook_comparing_runs(notebook, monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "argv", ["notebook"])
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    names = notebook("comparing_runs")
+    random, rule, search, plain, polar = names["comparison"].rows
+    assert [(row.method, row.seeds) for row in (plain, polar)] == [("polar=false", 3), ("polar=true", 3)]
+    assert search.gap < rule.gap < random.gap and polar.gap < rule.gap and polar.std > 0
+    assert f"{polar.mean_cost:.4f}" in (names["folder"] / "table.tex").read_text()
+    assert all(line.get_ydata()[-1] < line.get_ydata()[0] for ax in names["figure"].axes for line in ax.lines)
+
+
 def test_notebook_torchrl_and_episodes(notebook):
     names = notebook("torchrl_and_episodes")
     assert names["collected"].num_episodes == 128 and names["store"].num_episodes == 512

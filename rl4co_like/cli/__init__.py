@@ -18,6 +18,7 @@ from rl4co_like.errors import InputError, InvalidSolutionError
 _COMMANDS = {
     "train": "train",
     "eval": "evaluate",
+    "compare": "compare",
     "solve": "solve",
     "check": "check",
     "generate": "generate",
@@ -49,8 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[index - 1] == "--depot" and not words[index].startswith("--"):
             words[index - 1 : index + 1] = [f"--depot={words[index]}"]
     arguments, rest = parser.parse_known_args(words)
-    # Hydra's overrides may stand on both sides of a flag, which argparse cannot express.
-    if rest and (arguments.command != "train" or any(word.startswith("-") for word in rest)):
+    # Overrides may stand on both sides of a flag, which argparse cannot express.
+    if rest and ("overrides" not in arguments or any(word.startswith("-") for word in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if rest:
         arguments.overrides += rest

@@ -4,7 +4,9 @@ import os
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -30,6 +32,74 @@ DISTRIBUTIONS_PER_PROBLEM: dict[str, list[str | None]] = {
     "atsp": [None],
 }
 _MTVRP_COUNT, _MTVRP_HORIZON, _MTVRP_LIMIT = 1000, 4.6, 2.8
+_NAME = re.compile(r"(mtvrp:)?([a-z]+)(?:_(const|unif|dist))?(\d{1,6})")
+
+
+@dataclass(frozen=True)
+class StandardSet:
+    """A test set of the literature. `kind` is the variant of `mtvrp`, or the prizes of `op`."""
+
+    problem: str
+    size: int
+    kind: str | None = None
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        """Such as `tsp100`, `op_unif50` or `mtvrp:ovrptw50`. Only RouteFinder's `cvrp` needs the prefix."""
+        if parts := _NAME.fullmatch(name.lower()):
+            prefix, stem, prizes, size = (
+                parts[1],
+                parts[2],
+                parts[3],
+                require_count("the size", int(parts[4])),
+            )
+            if not prizes and (prefix or (stem in VARIANTS and stem != "cvrp")):
+                require_known("variant", stem, VARIANTS)
+                return cls("mtvrp", size, stem)
+            problem = "cvrp" if stem == "vrp" else stem
+            if not prefix and (problem == "op" or not prizes) and _has_standard_set(problem):
+                return cls(problem, size, prizes)
+        raise InputError(
+            f"{name!r} is neither an env nor a standard set, such as tsp100, op_unif50 or mtvrp:ovrptw50"
+        )
+
+    @classmethod
+    def matching(cls, problem: str, parameters: Mapping[str, Any]) -> Self | None:
+        """The set that these arguments of the env's generator describe, if there is one."""
+        rest = dict(parameters)
+        if type(size := rest.pop(get_env_class(problem).size_key, None)) is not int or size < 1:
+            return None
+        if problem == "mtvrp" and len(rest) == 1 and str(rest.get("variant_preset")) in VARIANTS:
+            return cls(problem, size, rest["variant_preset"])
+        return cls(problem, size) if not rest and _has_standard_set(problem) else None
+
+    @property
+    def count(self) -> int:
+        """Of the instances in the published set."""
+        return _MTVRP_COUNT if self.problem == "mtvrp" else STANDARD_COUNT
+
+    def draw(self, count: int, seed: int = 1234) -> TensorDict:
+        """Its first `count` instances. Another `seed` gives a set to validate on."""
+        if self.problem == "mtvrp":
+            return mtvrp_set(f"{self.kind}{self.size}", count, seed)
+        # Uniform prizes are drawn after the coordinates of the full set.
+        random, drawn = np.random.RandomState(seed), max(count, self.count) if self.kind == "unif" else count
+        instances = get_env_class(self.problem).standard_instances(self.size, drawn, random)
+        if self.kind == "unif":
+            instances["prize"] = torch.from_numpy(
+                (1 + random.randint(0, 100, (drawn, self.size))) / 100
+            ).float()
+        elif self.kind == "const":
+            instances["prize"] = torch.ones(count, self.size)
+        return instances[:count]
+
+
+def _has_standard_set(problem: str) -> bool:
+    try:
+        get_env_class(problem).standard_instances(20, 1, np.random.RandomState(0))
+    except (InputError, NotImplementedError):
+        return False
+    return True
 
 
 def generate_dataset(
@@ -69,21 +139,11 @@ def generate_dataset(
         raise InputError(f"filename names {len(paths)} files, but {len(sets)} datasets are asked for")
     for path, (each, kind, size) in zip(paths, sets, strict=True):
         if overwrite or not path.exists():
-            _write(path, each, kind, size, require_count("dataset_size", dataset_size), seed)
+            standard = StandardSet("cvrp" if each == "vrp" else each, require_count("graph size", size), kind)
+            instances = standard.draw(require_count("dataset_size", dataset_size), seed)
+            get_env_class(standard.problem).save_data(instances, path)
         elif not disable_warning:
             warnings.warn(f"{path} exists, and is kept: pass overwrite=True to replace it", stacklevel=2)
-
-
-def _write(path: Path, problem: str, prizes: str | None, size: int, count: int, seed: int) -> None:
-    env_class, random = get_env_class("cvrp" if problem == "vrp" else problem), np.random.RandomState(seed)
-    # Uniform prizes are drawn after the coordinates of the full set.
-    drawn = max(count, STANDARD_COUNT) if prizes == "unif" else count
-    instances = env_class.standard_instances(require_count("graph size", size), drawn, random)
-    if prizes == "unif":
-        instances["prize"] = torch.from_numpy((1 + random.randint(0, 100, (drawn, size))) / 100).float()
-    elif prizes == "const":
-        instances["prize"] = torch.ones(count, size)
-    env_class.save_data(instances[:count], path)
 
 
 def generate_default_datasets(data_dir: PathLike, generate_eda: bool = False) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from rl4co_like.cli import evaluate
+from rl4co_like.comparison import progress
 from rl4co_like.envs import OPEnv, RL4COEnvBase, TSPEnv
 from rl4co_like.models import EdgeAttentionPolicy
 from rl4co_like.models.policies.evaluation import refuse_ignored_keys
@@ -127,7 +127,7 @@ def test_an_interrupted_run_reports_what_it_finished(command, monkeypatch, reque
         return encode(policy, td)
 
     monkeypatch.setattr(EdgeAttentionPolicy, "encode", interrupt)
-    monkeypatch.setattr(evaluate, "_PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
     status, out, error = command(line)
     assert status == 130 and json.loads(out)["interrupted"]
     assert json.loads(out)["costs"] == whole["costs"][: calls[0]]

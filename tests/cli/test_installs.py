@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from rl4co_like.envs import CVRPEnv
 from rl4co_like.pretrained import shipped_weights
 
 ROOT = Path(__file__).parents[2]
@@ -53,7 +54,7 @@ def install(requirement, folder):
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_an_install_trains_and_solves_outside_the_checkout(package, tmp_path):
+def test_an_install_trains_solves_and_compares_outside_the_checkout(package, tmp_path):
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=NOT_COMMITTED)
     site = install(package(source), tmp_path / "venv")
     shutil.move(source / "data/examples/deliveries41.vrp", tmp_path)
@@ -74,3 +75,6 @@ def test_an_install_trains_and_solves_outside_the_checkout(package, tmp_path):
     shipped = json.loads(command("solve deliveries41.vrp --time-limit 0.1 --json"))
     assert own["feasible"] and shipped["feasible"] and shipped["start"] == "policy cvrp"
     assert shipped["cost"] <= shipped["policy_cost"] < own["cost"]
+    CVRPEnv.save_data(CVRPEnv().generate(4, seed=0), tmp_path / "d.npz")
+    rows = command("compare d.npz --problem cvrp --policy run cvrp --plot curves.png --json").splitlines()
+    assert [json.loads(row)["best"] for row in rows] == [False, True] and (tmp_path / "curves.png").exists()

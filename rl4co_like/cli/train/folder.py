@@ -10,10 +10,8 @@ from omegaconf import DictConfig
 
 from rl4co_like.errors import InputError
 from rl4co_like.files import writing
-from rl4co_like.models.policies.weights import CHECKPOINT_FILE, POLICY_FILE
+from rl4co_like.models.policies.weights import CHECKPOINT_FILE, CONFIG_FILE, METRICS_FILE, POLICY_FILE
 
-CONFIG_FILE = "config.yaml"
-METRICS_FILE = "metrics.csv"
 _LOCK_FILE = ".lock"
 
 

@@ -9,8 +9,8 @@ from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor
 
-from rl4co_like.cli.train.folder import METRICS_FILE
 from rl4co_like.files import write_atomically, writing
+from rl4co_like.models.policies.weights import METRICS_FILE
 
 Row = dict[str, Any]
 

@@ -15,14 +15,14 @@ from omegaconf import DictConfig, OmegaConf
 from torch import Tensor
 from torch.nn.parameter import is_lazy
 
-from rl4co_like.cli.train.folder import CONFIG_FILE, is_resumed_in_place
+from rl4co_like.cli.train.folder import is_resumed_in_place
 from rl4co_like.cli.train.metrics_file import MetricsFile
 from rl4co_like.cli.train.overrides import OVERRIDES_KEY, flatten
 from rl4co_like.data.archives import wrap_read_errors
 from rl4co_like.envs.common.validation import require_amount
 from rl4co_like.files import write_atomically
 from rl4co_like.models.policies.base import Policy
-from rl4co_like.models.policies.weights import CHECKPOINT_FILE, POLICY_FILE, save_policy
+from rl4co_like.models.policies.weights import CHECKPOINT_FILE, CONFIG_FILE, POLICY_FILE, save_policy
 
 _ROWS_KEY = "rl4co_like_metric_rows"
 """Where a checkpoint keeps how many rows `metrics.csv` had. None means that the run wrote no later step's."""

@@ -2,6 +2,8 @@
 
 import inspect
 import json
+import os
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -33,6 +35,8 @@ FORMAT_VERSION = 1
 HEADER_KEY = "rl4co_like"
 POLICY_FILE = "policy.safetensors"
 CHECKPOINT_FILE = "last.ckpt"
+CONFIG_FILE = "config.yaml"
+METRICS_FILE = "metrics.csv"
 _STORED_NUMBERS = "stored_numbers"
 """Reading a file adds this to its policy's config: the size of the weights that came with it."""
 _SPARE_NUMBERS = 2**24
@@ -172,12 +176,7 @@ def load_policy(source: PathLike, env: RL4COEnvBase | None = None, **objects: An
     It is on the CPU, in evaluation mode. With `env`, weights for another problem are refused. `objects` are
     what the policy was built with and no file can hold, such as your own `init_embedding` or `transform`.
     """
-    path = _locate(source)
-    if path.suffix == ".safetensors":
-        header, tensors = _read_safetensors(path)
-    else:
-        checkpoint = read_checkpoint(path, accept_rl4co=True)
-        header, tensors = checkpoint[HEADER_KEY], policy_tensors(checkpoint)
+    header, tensors = read_weights(path := locate_weights(source))
     with wrap_read_errors(path, "the weights do not fit their header"):
         if header["policy"] is None:
             raise InputError("its policy is no Policy, so it cannot be rebuilt")
@@ -186,6 +185,14 @@ def load_policy(source: PathLike, env: RL4COEnvBase | None = None, **objects: An
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise InputError("some weights are not finite")
     return policy.eval()
+
+
+def read_weights(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The header and the policy's state dict, from either kind of file."""
+    if path.suffix == ".safetensors":
+        return _read_safetensors(path)
+    checkpoint = read_checkpoint(path, accept_rl4co=True)
+    return checkpoint[HEADER_KEY], policy_tensors(checkpoint)
 
 
 def read_checkpoint(path: PathLike, accept_rl4co: bool = False) -> dict[str, Any]:
@@ -219,7 +226,23 @@ def policy_tensors(checkpoint: Mapping[str, Any]) -> dict[str, Tensor]:
     return {name.removeprefix("policy."): tensor for name, tensor in tensors if name.startswith("policy.")}
 
 
-def _locate(source: PathLike) -> Path:
+def run_folders(folder: PathLike) -> list[Path]:
+    """`folder` if it holds a run, and else the runs below it, with their numbers in order."""
+    found = []
+    for parent, children, files in os.walk(folder):
+        if is_run := POLICY_FILE in files or CHECKPOINT_FILE in files:
+            found.append(Path(parent))
+        children[:] = [] if is_run else [name for name in children if not name.startswith(".")]
+        # The walk follows no link, since links may form a circle.
+        links = (path for name in children if (path := Path(parent, name)).is_symlink())
+        found += [
+            path for path in links if (path / POLICY_FILE).is_file() or (path / CHECKPOINT_FILE).is_file()
+        ]
+    return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
+
+
+def locate_weights(source: PathLike) -> Path:
+    """The file that `load_policy` reads."""
     path, shipped = Path(source), shipped_weights()
     if path.is_file():
         return path
@@ -228,6 +251,11 @@ def _locate(source: PathLike) -> Path:
             return path / name
     if str(source) in shipped:
         return shipped[str(source)]
+    if runs := run_folders(path):
+        raise InputError(
+            f"{path} holds {len(runs)} run{'s' * (len(runs) > 1)}: name one, such as {runs[0]}, or get their "
+            f"mean and deviation from `rl4co-like compare DATA --problem NAME --policy {path}`"
+        )
     if path.is_dir():
         raise MissingFileError(f"{path}: the folder has neither {POLICY_FILE} nor {CHECKPOINT_FILE}")
     raise MissingFileError(f"{path}: no such file, run folder or shipped policy ({', '.join(shipped)})")
