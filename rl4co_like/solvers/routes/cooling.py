@@ -49,7 +49,8 @@ class Cooling:
     def _prepare(self, progress: float) -> float:
         """Set the weights that follow the schedule, and return the temperature."""
         state, expected_steps = self.search.state, self._sweeps / max(self._spent, 1e-9)
-        first = self._heat * FIRST_TEMPERATURE * min(expected_steps / FULL_HEAT_STEPS, 1) ** 0.5
+        share = min(max(expected_steps / FULL_HEAT_STEPS, 1e-3), 1)
+        first = self._heat * FIRST_TEMPERATURE * share**0.5
         last = min(LAST_TEMPERATURE, first / 10)
         temperature = float(first ** (1 - progress) * last**progress * state["scale"])
         if state["maximise"]:
