@@ -69,7 +69,8 @@ class _Row:
             return self.cells.get("convention") in ROUNDING_OF_CONVENTION or not _is_rounded(instance)
         if option == "vehicles":
             return value == getattr(instance, "assumed_routes", None)
-        return option == "problem" and self.cells.get("family") in _PROBLEM_OF_FAMILY
+        is_same_fleet = value == "mtvrp" and getattr(instance, "capacity", None) is not None
+        return option == "problem" and (is_same_fleet or self.cells.get("family") in _PROBLEM_OF_FAMILY)
 
     def admits(self, instance: Instance, cost: float) -> bool:
         """False if `cost` is too good for the value to be this instance's."""

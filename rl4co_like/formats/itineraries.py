@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from pathlib import Path
+from unicodedata import normalize
 
 from rl4co_like.files import PathLike
 from rl4co_like.formats.tables import column_key, find_table, write_table
@@ -67,8 +68,9 @@ def read_itinerary(path: Path, text: str, instance: StopsInstance) -> Solution |
 
 
 def _spelling(label: str) -> str:
-    """Without what a spreadsheet changes: our guard against formulas, and an id's leading zeros."""
-    return " ".join(printable(label).casefold().split()).lstrip("'").lstrip("0")
+    """Without what saving changes: odd spaces, our guard against formulas, and an id's leading zeros."""
+    words = printable(normalize("NFKC", label)).replace("?", " ").casefold().split()
+    return " ".join(words).lstrip("'").lstrip("0")
 
 
 def _assign_vehicles(walks: list[tuple[Line, list[int]]], instance: StopsInstance) -> Solution:

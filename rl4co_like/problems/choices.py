@@ -2,11 +2,40 @@
 
 import math
 from reprlib import repr as brief
-from typing import Any
+from typing import Any, ClassVar
 
 from rl4co_like.errors import InputError
 from rl4co_like.limits import MAX_NUMBER
 from rl4co_like.problems.fields import Floats, is_integer, is_list, is_whole, set_field
+from rl4co_like.problems.instance import Instance, Solution
+
+
+class ChoiceInstance(Instance):
+    """An instance whose solution is a subset of its nodes or items, or else a group for each."""
+
+    labels: tuple[str, ...] | None
+    is_subset: ClassVar[bool] = False
+
+    def solution_fields(self, solution: Solution) -> dict[str, Any]:
+        """With `labels`, also the `names` that the solution's entries stand or hold for."""
+        if (labels := self.labels) is None:
+            return {"solution": solution}
+        names = [labels[each] for each in solution] if self.is_subset else list(labels)
+        return {"solution": solution, "names": names}
+
+    def from_numbers(self, numbers: list[int]) -> Solution:
+        """The solution that a file's plain list means. A subset may be marked by a 0 or 1 for each member."""
+        if not (self.is_subset and len(numbers) == self.size and set(numbers) <= {0, 1}):
+            return numbers
+        if len(set(numbers)) == self.size:
+            raise InputError("this may list the members, or mark them with 1; write them as a JSON list")
+        return [member for member, mark in enumerate(numbers) if mark]
+
+    def _freeze_labels(self) -> None:
+        if self.labels is not None:
+            if not is_list(self.labels) or len(self.labels) != self.size:
+                raise InputError(f"labels must be a list of {self.size} names")
+            set_field(self, "labels", tuple(map(str, self.labels)))
 
 
 def describe_bad_subset(solution: Any, size: int, noun: str) -> str | None:
@@ -38,32 +67,8 @@ def describe_bad_groups(
     return None
 
 
-def subset_from_numbers(numbers: list[int], size: int) -> list[int]:
-    """A list of members as it is, or the members that a 0 or 1 for each marks."""
-    if len(numbers) == size and set(numbers) <= {0, 1}:
-        if len(set(numbers)) == size:
-            raise InputError("this may list the members, or mark them with 1; write them as a JSON list")
-        return [member for member, mark in enumerate(numbers) if mark]
-    return numbers
-
-
 def exact_sum(numbers: Floats) -> float:
     """An int for whole numbers, and else the sum without the noise of binary fractions."""
     if is_whole(numbers):
         return sum(map(int, numbers.tolist()))
     return float(f"{math.fsum(numbers.tolist()):.15g}")
-
-
-def named_fields(instance: Any, solution: Any, is_subset: bool) -> dict[str, Any]:
-    """The solution for JSON, and if there are labels the `names` that its entries stand or hold for."""
-    if (labels := instance.labels) is None:
-        return {"solution": solution}
-    return {"solution": solution, "names": [labels[each] for each in solution] if is_subset else list(labels)}
-
-
-def freeze_labels(instance: Any) -> None:
-    """Replace the instance's `labels`, if it has any, with a tuple of one name for each node or item."""
-    if instance.labels is not None:
-        if not is_list(instance.labels) or len(instance.labels) != instance.size:
-            raise InputError(f"labels must be a list of {instance.size} names")
-        set_field(instance, "labels", tuple(map(str, instance.labels)))

@@ -19,12 +19,14 @@ SLACK = 1e-12
 class NodeError(InputError):
     """A fault in one node's entry of a field. Readers catch it to name the line that gave the entry."""
 
+    noun = "node"
+
     def __init__(self, field: str, node: int, cause: str) -> None:
         super().__init__(field, node, cause)
         self.field, self.node, self.cause = field, int(node), cause
 
     def __str__(self) -> str:
-        return f"node {self.node} {self.cause}"
+        return f"{self.noun} {self.node} {self.cause}"
 
 
 def set_field(record: object, field: str, value: object) -> None:

@@ -1,26 +1,18 @@
 """Colouring, independent sets and cuts on sparse undirected graphs. Nodes count from 0 in file order."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 import numpy as np
 
 from rl4co_like.errors import InputError, require_count
 from rl4co_like.limits import MAX_NODES
-from rl4co_like.problems.choices import (
-    describe_bad_groups,
-    describe_bad_subset,
-    exact_sum,
-    freeze_labels,
-    named_fields,
-    subset_from_numbers,
-)
+from rl4co_like.problems.choices import ChoiceInstance, describe_bad_groups, describe_bad_subset, exact_sum
 from rl4co_like.problems.fields import Floats, Integers, freeze_array, is_list, set_field
-from rl4co_like.problems.instance import Instance, Solution, Verdict, verify
+from rl4co_like.problems.instance import Solution, Verdict, verify
 
 
 @dataclass(frozen=True, eq=False)
-class GraphInstance(Instance):
+class GraphInstance(ChoiceInstance):
     """An undirected graph.
 
     Attributes:
@@ -48,7 +40,7 @@ class GraphInstance(Instance):
             raise InputError(f"edges must join nodes 0 to {self.size - 1}, not {edges.max()}")
         for node in edges[edges[:, 0] == edges[:, 1], 0][:1]:
             raise InputError(f"edges must join two nodes, but one joins node {node} to itself")
-        freeze_labels(self)
+        self._freeze_labels()
 
     @property
     def size(self) -> int:
@@ -58,14 +50,6 @@ class GraphInstance(Instance):
     def describe_size(self) -> str:
         """The size in words."""
         return f"{self.size} nodes, {len(self.edges)} edges"
-
-    def solution_fields(self, solution: Solution) -> dict[str, Any]:
-        """With `labels`, also the name of each entry's node."""
-        return named_fields(self, solution, is_subset=isinstance(self, IndependentSetInstance))
-
-    def from_numbers(self, numbers: list[int]) -> Solution:
-        """The solution that a file's plain list of numbers means."""
-        return numbers
 
     def _freeze_weights(self, count: int, minimum: int | None) -> None:
         if getattr(self, "weights", None) is None:
@@ -92,15 +76,12 @@ class IndependentSetInstance(GraphInstance):
     weights: Floats = None  # type: ignore[assignment]
     problem = "mis"
     objective = "independent set"
+    is_subset = True
     maximise = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._freeze_weights(self.size, minimum=0)
-
-    def from_numbers(self, numbers: list[int]) -> Solution:
-        """The nodes, counted from 0, or a 0 or 1 for each node."""
-        return subset_from_numbers(numbers, self.size)
 
 
 @dataclass(frozen=True, eq=False)

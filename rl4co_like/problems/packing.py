@@ -2,20 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from rl4co_like.errors import InputError
 from rl4co_like.limits import MAX_NODES, MAX_NUMBER
-from rl4co_like.problems.choices import (
-    describe_bad_groups,
-    describe_bad_subset,
-    exact_sum,
-    freeze_labels,
-    named_fields,
-    subset_from_numbers,
-)
+from rl4co_like.problems.choices import ChoiceInstance, describe_bad_groups, describe_bad_subset, exact_sum
 from rl4co_like.problems.fields import (
     Floats,
     Integers,
@@ -24,14 +16,14 @@ from rl4co_like.problems.fields import (
     require_positive,
     set_field,
 )
-from rl4co_like.problems.instance import Instance, Solution, Verdict, verify
+from rl4co_like.problems.instance import Solution, Verdict, verify
 
 # More than float64 can add to a sum of decimals, and less than one in their fifteenth digit.
 _ROUNDING = 2.0**-51
 
 
 @dataclass(frozen=True, eq=False)
-class PackingInstance(Instance):
+class PackingInstance(ChoiceInstance):
     """Items under a capacity. Loads are exact for whole numbers and decimals of up to 15 digits.
 
     Attributes:
@@ -51,7 +43,7 @@ class PackingInstance(Instance):
         if not 1 <= len(freeze_array(self, "weights", "items", minimum=0)) <= MAX_NODES:
             raise InputError(f"there must be 1 to {MAX_NODES:,} items, not {self.size:,}")
         set_field(self, "capacity", require_positive("capacity", self.capacity))
-        freeze_labels(self)
+        self._freeze_labels()
 
     @property
     def size(self) -> int:
@@ -61,14 +53,6 @@ class PackingInstance(Instance):
     def describe_size(self) -> str:
         """The size in words."""
         return f"{self.size} items, capacity {format_number(self.capacity)}"
-
-    def solution_fields(self, solution: Solution) -> dict[str, Any]:
-        """With `labels`, also the name of each entry's item."""
-        return named_fields(self, solution, is_subset=isinstance(self, KnapsackInstance))
-
-    def from_numbers(self, numbers: list[int]) -> Solution:
-        """The solution that a file's plain list of numbers means."""
-        return numbers
 
     def whole_units(self) -> tuple[Integers, int]:
         """Weights `[items]` and capacity in a unit that makes them whole. What fits in it truly fits."""
@@ -91,15 +75,12 @@ class KnapsackInstance(PackingInstance):
     values: Floats
     problem = "knapsack"
     objective = "value"
+    is_subset = True
     maximise = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         freeze_array(self, "values", self.size, minimum=0)
-
-    def from_numbers(self, numbers: list[int]) -> Solution:
-        """The items, counted from 0, or a 0 or 1 for each item."""
-        return subset_from_numbers(numbers, self.size)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,19 +10,14 @@ import numpy as np
 
 from rl4co_like.errors import InputError
 from rl4co_like.limits import MAX_MATRIX_NODES, MAX_NUMBER
-from rl4co_like.problems.fields import Integers, freeze_array, is_integer, is_list, set_field
+from rl4co_like.problems.fields import Integers, NodeError, freeze_array, is_integer, is_list, set_field
 from rl4co_like.problems.instance import Instance, Verdict, verify
 
 
-class ActivityError(InputError):
-    """A fault in one activity's entry of a field. Readers catch it to name the line that gave the entry."""
+class ActivityError(NodeError):
+    """An activity is a node of the precedence graph."""
 
-    def __init__(self, field: str, activity: int, cause: str) -> None:
-        super().__init__(field, activity, cause)
-        self.field, self.activity, self.cause = field, int(activity), cause
-
-    def __str__(self) -> str:
-        return f"activity {self.activity} {self.cause}"
+    noun = "activity"
 
 
 @dataclass(frozen=True, eq=False)

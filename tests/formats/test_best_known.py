@@ -73,6 +73,7 @@ STOPS = "x,y,demand\n0,0,0\n3,4,1"
     [
         (VRPTW, "", {"capacity": 10, "vehicles": 2, "speed": 1, "rounding": "truncate1"}, True),
         (VRPTW, "", {"problem": "cvrptw"}, True),
+        (VRPTW, "", {"problem": "mtvrp"}, True),
         (VRPTW, "", {"capacity": 11}, False),
         (VRPTW, "", {"vehicles": 1}, False),
         (VRPTW, "", {"speed": 2}, False),

@@ -157,3 +157,9 @@ def test_a_tour_as_people_type_it(write, text):
 def test_routes_as_people_type_them(write, text):
     instance = RoutingInstance("three", "cvrp", [[0, 0], [3, 0], [3, 4]], demands=[0, 1, 1], capacity=1)
     assert read_solution(write(text), instance).solution == [[2], [1]]
+
+
+def test_names_in_routes_may_be_spaced_and_composed_in_any_way(read, write):
+    instance = read("name,x,y\nMain depot,0,0\nCaf\xe9,3,4")
+    routes = write("route,name\n1,Main\xa0depot\n1,Cafe\u0301", "routes.csv")
+    assert read_solution(routes, instance).solution == [0, 1]

@@ -200,7 +200,7 @@ def _build(project: Any, options: ReadOptions, places: dict[str, list[Line]]) ->
             np.array(links),
         )
     except ActivityError as error:
-        line = places[error.field][error.activity]
-        raise line.error(f"activity {error.activity + 1} {error.cause}") from error
+        line = places[error.field][error.node]
+        raise line.error(f"activity {error.node + 1} {error.cause}") from error
     except InputError as error:
         raise options.error(str(error)) from error

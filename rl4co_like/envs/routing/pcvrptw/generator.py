@@ -26,12 +26,43 @@ class PCVRPTWGenerator(CVRPTWGenerator):
     def __init__(
         self,
         num_loc: int | Sequence[int] = 20,
+        min_loc: float = 0.0,
+        max_loc: float = 150.0,
+        loc_distribution: Any = "uniform",
+        depot_distribution: Any = "uniform",
+        min_demand: int = 1,
+        max_demand: int = 10,
+        demand_distribution: Any = "uniform",
+        vehicle_capacity: float = 1.0,
+        capacity: float | None = None,
+        max_time: NumberOrRange = 480,
+        scale: bool = False,
+        service_share: NumberOrRange = 0.0,
+        window_share: NumberOrRange | None = None,
+        unconstrained_share: NumberOrRange = 0.0,
         *,
         penalty_scale: NumberOrRange = (1.5, 3.0),
         num_vehicles: int | Sequence[int] | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_loc, **kwargs)
+        super().__init__(
+            num_loc,
+            min_loc,
+            max_loc,
+            loc_distribution,
+            depot_distribution,
+            min_demand,
+            max_demand,
+            demand_distribution,
+            vehicle_capacity,
+            capacity,
+            max_time,
+            scale,
+            service_share,
+            window_share,
+            unconstrained_share,
+            **kwargs,
+        )
         self._scales = require_amount_range("penalty_scale", penalty_scale)
         self._fleets = None if num_vehicles is None else CountRange("num_vehicles", num_vehicles)
 

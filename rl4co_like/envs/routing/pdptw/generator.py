@@ -26,13 +26,43 @@ class PDPTWGenerator(CVRPTWGenerator):
     def __init__(
         self,
         num_loc: int | Sequence[int] = 20,
-        *,
+        min_loc: float = 0.0,
+        max_loc: float = 150.0,
+        loc_distribution: Any = "uniform",
+        depot_distribution: Any = "uniform",
+        min_demand: int = 1,
+        max_demand: int = 10,
+        demand_distribution: Any = "uniform",
+        vehicle_capacity: float = 1.0,
+        capacity: float | None = None,
         max_time: NumberOrRange = 1000,
+        scale: bool = False,
+        service_share: NumberOrRange = 0.0,
+        window_share: NumberOrRange | None = None,
+        unconstrained_share: NumberOrRange = 0.0,
+        *,
         pair_spread: NumberOrRange = (0.2, 1.0),
         vehicle_cost: float | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_loc, max_time=max_time, **kwargs)
+        super().__init__(
+            num_loc,
+            min_loc,
+            max_loc,
+            loc_distribution,
+            depot_distribution,
+            min_demand,
+            max_demand,
+            demand_distribution,
+            vehicle_capacity,
+            capacity,
+            max_time,
+            scale,
+            service_share,
+            window_share,
+            unconstrained_share,
+            **kwargs,
+        )
         self._spreads = require_amount_range("pair_spread", pair_spread, most=1)
         self.vehicle_cost = None if vehicle_cost is None else require_amount("vehicle_cost", vehicle_cost)
 
