@@ -13,6 +13,9 @@ from rl4co_like.limits import MAX_TABLE_CELLS, MAX_WORKBOOK_BYTES, require_bytes
 
 _ZIP, _EXCEL_97 = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)(\d+)["']""")
+_UNCALCULATED = re.compile(
+    rb'<c( r="\w++")(?: s="\d++")?(?: t="n")?><f(?: [^<>]*+)?>([^<]*+)</f>(?:<v ?/>|<v></v>)?</c>'
+)
 # Excel keeps a time of 24 hours or more as a date that counts from here.
 _DAY_ZERO = datetime(1899, 12, 31)
 
@@ -29,6 +32,7 @@ def read_sheets(file: Path, content: bytes) -> dict[str, str]:
     try:
         if content.startswith(_ZIP):
             _require_small(content)
+            content = _with_formulas_shown(content)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         texts, cells = {}, 0
         for name in [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]:
@@ -65,6 +69,14 @@ def _require_small(content: bytes) -> None:
             )
             width = sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(letters[:8][::-1]))
             _require_few_cells(width * max((int(row) for column, row in places if column), default=0))
+
+
+def _with_formulas_shown(content: bytes) -> bytes:
+    """A script saves a formula without its value. As text, it is not taken for an empty cell."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive, zipfile.ZipFile(copy := io.BytesIO(), "w") as shown:
+        for name in dict.fromkeys(archive.namelist()):
+            shown.writestr(name, _UNCALCULATED.sub(rb'<c\1 t="str"><v>=\2</v></c>', archive.read(name)))
+    return copy.getvalue()
 
 
 def _require_few_cells(count: int) -> None:

@@ -1,4 +1,4 @@
-"""numba's options for the compiled searches."""
+"""numba's options for the compiled searches, and the small functions that they share."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numba import njit, types
 from numba.extending import intrinsic, register_jitable
+
+from rl4co_like.problems.fields import Integers
 
 # The searches allocate nothing, so they can do without reference counts, which would dominate their time.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
@@ -48,3 +50,15 @@ def larger(first: float, second: float) -> float:
 @inlined
 def smaller(first: float, second: float) -> float:
     return first if first < second else second
+
+
+def random_state(random: np.random.Generator) -> Integers:
+    """The state `[1]` for `draw`."""
+    return random.integers(2**62, size=1)
+
+
+@inlined
+def draw(state: Integers, bound: int) -> int:
+    """A random number from 0 to `bound - 1`, by Knuth's linear congruential generator."""
+    state[0] = state[0] * 6364136223846793005 + 1442695040888963407
+    return ((state[0] >> 32 & 0x7FFFFFFF) * bound) >> 31

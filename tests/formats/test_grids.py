@@ -177,3 +177,12 @@ def test_a_damaged_or_vast_workbook_is_refused(read):
 def test_labels_are_neither_coordinates_nor_distances(read, text, problem):
     instance = read(text, problem=problem)
     assert (instance.problem, instance.weights[1].tolist()) == ("atsp", [4, 0, 5, 6])
+
+
+def test_a_formula_without_a_value_is_no_empty_cell(read):
+    book = openpyxl.Workbook()
+    for row in (["x", "y", "demand"], [0, 0, 0], [3, 4, "=2+3"]):
+        book.active.append(row)
+    book.save(content := io.BytesIO())
+    with pytest.raises(InputError, match=r"line 3: .*=2\+3"):
+        read(content.getvalue(), capacity=9)

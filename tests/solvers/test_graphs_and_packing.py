@@ -17,7 +17,7 @@ from rl4co_like.problems import (
 )
 from rl4co_like.solvers import graphs, packing
 from rl4co_like.solvers.deadline import Deadline
-from rl4co_like.solvers.graphs.anytime import run_steps
+from rl4co_like.solvers.parallel import run_steps
 
 PROBLEMS = ["graph_coloring", "mis", "max_cut", "knapsack", "bin_packing"]
 

@@ -9,10 +9,10 @@ from rl4co_like.problems import ColoringInstance, GraphInstance, IndependentSetI
 from rl4co_like.problems.fields import Integers
 from rl4co_like.solvers.checks import check_max_iterations
 from rl4co_like.solvers.deadline import Deadline
-from rl4co_like.solvers.graphs.anytime import run_steps
 from rl4co_like.solvers.graphs.coloring import Coloring
 from rl4co_like.solvers.graphs.independent_set import IndependentSet
 from rl4co_like.solvers.graphs.max_cut import MaxCut
+from rl4co_like.solvers.parallel import run_steps
 
 _SOLVERS: dict[str, Any] = {"graph_coloring": Coloring, "mis": IndependentSet, "max_cut": MaxCut}
 

@@ -10,7 +10,6 @@ from rl4co_like.problems import ColoringInstance
 from rl4co_like.problems.fields import Floats, Integers
 from rl4co_like.solvers.checks import MEMORY_BUDGET
 from rl4co_like.solvers.compiled import entry_point
-from rl4co_like.solvers.graphs.anytime import Steps
 from rl4co_like.solvers.graphs.common import (
     Graph,
     adjacency_matrix,
@@ -21,7 +20,7 @@ from rl4co_like.solvers.graphs.common import (
     set_priority,
 )
 from rl4co_like.solvers.graphs.tabu import TabuSearch
-from rl4co_like.solvers.parallel import MAX_WORKERS
+from rl4co_like.solvers.parallel import MAX_WORKERS, Steps
 
 MOVES_PER_NODE = 12  # of TabuCol, in each generation
 GENERATIONS_PER_CYCLE = 10

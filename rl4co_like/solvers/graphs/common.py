@@ -1,4 +1,4 @@
-"""What the graph searches share: adjacency lists, random numbers, a priority queue and a cooling plan."""
+"""What the graph searches share: adjacency lists, a priority queue and a cooling plan."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -33,18 +33,6 @@ def adjacency_matrix(size: int, edges: Integers, weights: Floats | None = None) 
 
 def as_graph(matrix: csr_array) -> Graph:
     return Graph(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32))
-
-
-def random_state(random: np.random.Generator) -> Integers:
-    """The state `[1]` for `draw`."""
-    return random.integers(2**62, size=1)
-
-
-@inlined
-def draw(state: Integers, bound: int) -> int:
-    """A random number from 0 to `bound - 1`."""
-    state[0] = state[0] * 6364136223846793005 + 1442695040888963407
-    return ((state[0] >> 32 & 0x7FFFFFFF) * bound) >> 31
 
 
 def build_queue(priorities: Floats | Integers) -> Floats:

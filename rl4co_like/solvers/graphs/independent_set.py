@@ -4,8 +4,7 @@ import numpy as np
 
 from rl4co_like.problems import IndependentSetInstance
 from rl4co_like.problems.fields import Floats, Integers
-from rl4co_like.solvers.compiled import entry_point, inlined
-from rl4co_like.solvers.graphs.anytime import Steps
+from rl4co_like.solvers.compiled import draw, entry_point, inlined, random_state
 from rl4co_like.solvers.graphs.common import (
     THRESHOLDS,
     WORK_PER_SLICE,
@@ -14,12 +13,11 @@ from rl4co_like.solvers.graphs.common import (
     as_graph,
     build_queue,
     cooling,
-    draw,
     first_in_queue,
     priority_of,
-    random_state,
     set_priority,
 )
+from rl4co_like.solvers.parallel import Steps
 
 HOT, COLD = 0.24, 0.11  # in node weights
 MAX_PENALISED_NODES = 2000  # each move of the penalty search looks at all nodes

@@ -5,17 +5,9 @@ from scipy.sparse import csr_array
 
 from rl4co_like.problems import MaxCutInstance
 from rl4co_like.problems.fields import Floats, Integers
-from rl4co_like.solvers.compiled import entry_point
-from rl4co_like.solvers.graphs.anytime import Steps
-from rl4co_like.solvers.graphs.common import (
-    THRESHOLDS,
-    Graph,
-    adjacency_matrix,
-    as_graph,
-    cooling,
-    draw,
-    random_state,
-)
+from rl4co_like.solvers.compiled import draw, entry_point, random_state
+from rl4co_like.solvers.graphs.common import THRESHOLDS, Graph, adjacency_matrix, as_graph, cooling
+from rl4co_like.solvers.parallel import Steps
 
 HOT, COLD = 0.55, 0.08  # in Euclidean norms of a node's weights
 

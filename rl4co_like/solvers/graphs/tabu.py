@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from rl4co_like.problems.fields import Integers
-from rl4co_like.solvers.compiled import entry_point, inlined
-from rl4co_like.solvers.graphs.common import WORK_PER_SLICE, Graph, as_graph, draw, random_state
+from rl4co_like.solvers.compiled import draw, entry_point, inlined, random_state
+from rl4co_like.solvers.graphs.common import WORK_PER_SLICE, Graph, as_graph
 
 MOVES, FAULTS, FEWEST, TENURE = range(4)
 MAX_MOVES = 2**30  # are counted in 32 bits

@@ -10,9 +10,9 @@ from rl4co_like.problems import KnapsackInstance, PackingInstance, Solution, ver
 from rl4co_like.problems.fields import Integers
 from rl4co_like.solvers.checks import check_max_iterations
 from rl4co_like.solvers.deadline import Deadline
-from rl4co_like.solvers.graphs.anytime import run_steps
 from rl4co_like.solvers.packing.bins import BinPacking
 from rl4co_like.solvers.packing.knapsack import Knapsack
+from rl4co_like.solvers.parallel import run_steps
 
 _SOLVERS: dict[str, Any] = {"knapsack": Knapsack, "bin_packing": BinPacking}
 

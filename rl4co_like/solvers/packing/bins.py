@@ -6,9 +6,8 @@ import numpy as np
 
 from rl4co_like.problems import BinPackingInstance
 from rl4co_like.problems.fields import Floats, Integers
-from rl4co_like.solvers.compiled import entry_point, inlined
-from rl4co_like.solvers.graphs.anytime import Steps
-from rl4co_like.solvers.graphs.common import draw, random_state
+from rl4co_like.solvers.compiled import draw, entry_point, inlined, random_state
+from rl4co_like.solvers.parallel import Steps
 
 VISITS_PER_SLICE = 5000  # Python sees the clock and Ctrl-C only between compiled calls
 BINS_PER_PART, SLICES_PER_PART = 300, 20

@@ -7,7 +7,7 @@ import numpy as np
 from rl4co_like.problems import KnapsackInstance
 from rl4co_like.problems.fields import Floats, Integers
 from rl4co_like.problems.packing import scale_to_whole
-from rl4co_like.solvers.graphs.anytime import Steps
+from rl4co_like.solvers.parallel import Steps
 
 BEAM_WIDTHS = (2**10, 2**14, 2**17, 2**20)
 MAX_KEPT_STATES = 2**25  # for tracing a solution back, at 16 bytes each

@@ -10,7 +10,7 @@ import numpy as np
 
 from rl4co_like.problems.fields import Integers
 from rl4co_like.problems.projects import ProjectInstance
-from rl4co_like.solvers.compiled import entry_point, inlined, inner
+from rl4co_like.solvers.compiled import draw, entry_point, inlined, inner
 
 FORWARD, BACKWARD = range(2)
 NEVER = 2**62
@@ -170,13 +170,6 @@ def _justify(project: Project, profile: Profile, order: Integers, passes: int) -
 
 
 @inlined
-def _draw(state: Integers, count: int) -> int:
-    """A number below `count`, from the high bits of Knuth's linear congruential generator."""
-    state[0] = state[0] * 6364136223846793005 + 1442695040888963407
-    return (((state[0] >> 33) & 0x7FFFFFFF) * count) >> 31
-
-
-@inlined
 def _cross(population: Population, father: int, mother: int) -> None:
     """A stretch of the father's list stays. What he has before it, and after it, takes the mother's order."""
     orders, child, places, size = (
@@ -185,8 +178,8 @@ def _cross(population: Population, father: int, mother: int) -> None:
         population.places,
         len(population.child),
     )
-    length = size // 4 + _draw(population.random, size // 2 + 1)
-    first = max(min(_draw(population.random, size + 1) - length // 2, size - length), 0)
+    length = size // 4 + draw(population.random, size // 2 + 1)
+    first = max(min(draw(population.random, size + 1) - length // 2, size - length), 0)
     for place in range(size):
         child[place] = orders[father, place]
         places[child[place]] = place
@@ -207,12 +200,12 @@ def _cross(population: Population, father: int, mother: int) -> None:
 def _mutate(project: Project, population: Population) -> None:
     """Move an activity anywhere between its last predecessor and its first successor."""
     child, places, bounds, links = population.child, population.places, project.bounds, project.links
-    activity, lowest, highest = _draw(population.random, len(child)), 0, len(child) - 1
+    activity, lowest, highest = draw(population.random, len(child)), 0, len(child) - 1
     for link in range(bounds[FORWARD, activity], bounds[FORWARD, activity + 1]):
         lowest = max(lowest, places[links[FORWARD, link]] + 1)
     for link in range(bounds[BACKWARD, activity], bounds[BACKWARD, activity + 1]):
         highest = min(highest, places[links[BACKWARD, link]] - 1)
-    target = lowest + _draw(population.random, highest - lowest + 1)
+    target = lowest + draw(population.random, highest - lowest + 1)
     step = 1 if target > places[activity] else -1
     for place in range(places[activity], target, step):
         child[place] = child[place + step]
@@ -246,11 +239,11 @@ def breed(project: Project, population: Population, children: int, radius: float
     """Members stay about `radius` apart, in the sum of their starts' differences, to keep variety."""
     orders, _, makespans, child, starts, profile, random = population
     for _child in range(children):
-        father, other = _draw(random, len(orders)), _draw(random, len(orders))
+        father, other = draw(random, len(orders)), draw(random, len(orders))
         _cross(
-            population, father if makespans[father] <= makespans[other] else other, _draw(random, len(orders))
+            population, father if makespans[father] <= makespans[other] else other, draw(random, len(orders))
         )
-        for _mutation in range(1 + _draw(random, 2 * MUTATIONS)):
+        for _mutation in range(1 + draw(random, 2 * MUTATIONS)):
             _mutate(project, population)
         makespan = _justify(project, profile, child, np.int64(1))
         for activity in range(len(child)):

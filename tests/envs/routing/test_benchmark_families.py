@@ -8,7 +8,7 @@ from itertools import combinations, pairwise
 import pytest
 import torch
 
-from rl4co_like.envs import HFVRPEnv, PCVRPTWEnv, PDPTWEnv, get_env
+from rl4co_like.envs import HFVRPEnv, MTVRPEnv, PCVRPTWEnv, PDPTWEnv, get_env
 from rl4co_like.errors import InputError, InvalidSolutionError
 from rl4co_like.formats import read_instance, read_solution
 from rl4co_like.problems import RoutingInstance, UnsupportedInstanceError, VehicleType, verify
@@ -225,3 +225,16 @@ def test_solve_is_as_good_as_every_episode(all_solutions, options):
     start = env.reset(env.generate(3, seed=1))
     best = torch.stack([env.get_reward(*all_solutions(env, row)).max() for row in start.split(1)])
     assert (env.solve(start, 0.05)[1] <= -best * (1 + 1e-5)).all()
+
+
+@pytest.mark.parametrize("key", ["open_routes", "max_duration"])
+def test_a_rule_under_its_name_in_a_routing_instance_is_not_ignored(key):
+    env = MTVRPEnv(num_loc=4)
+    with pytest.raises(InputError, match=key):
+        env.reset(env.generator([1]).set(key, torch.ones(1, 1)))
+
+
+@pytest.mark.parametrize("env_class", [PCVRPTWEnv, PDPTWEnv])
+def test_generators_take_the_arguments_of_the_cvrptws(env_class):
+    instances = env_class(num_loc=6, max_loc=10, max_time=77).generator([4])
+    assert instances["locs"].max() <= 10 and (instances["time_windows"][:, 0, 1] == 77).all()

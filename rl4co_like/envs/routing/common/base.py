@@ -39,7 +39,7 @@ class RoutingEnv(ConstructiveEnv):
             *("demand", "demand_linehaul", "demand_backhaul", "backhaul_class", "num_vehicles", "num_agents"),
             *("time_windows", "durations", "service_time", "distance_limit", "max_length", "open_route"),
             *("prize", "penalty", "prize_required", "skills", "speed", "service_times"),
-            *("duration_limit", "fixed_cost", "unit_cost", "vehicle_cost"),
+            *("duration_limit", "fixed_cost", "unit_cost", "vehicle_cost", "max_duration", "open_routes"),
         }
     )
 
