@@ -15,6 +15,8 @@ from rl4co_like import __version__
 from rl4co_like.cli.messages import PROGRAM, print_message
 from rl4co_like.errors import InputError, InvalidSolutionError
 
+__all__ = ["main"]
+
 _COMMANDS = {
     "train": "train",
     "eval": "evaluate",

@@ -12,6 +12,7 @@ from torch import Tensor
 from rl4co_like.comparison.journal import Journal, Measurement, digest_code, digest_tensors
 from rl4co_like.comparison.progress import Advance
 from rl4co_like.envs import ImprovementEnvBase, RL4COEnvBase
+from rl4co_like.envs.common.solving import offers
 from rl4co_like.errors import InputError, require_count, require_known, require_number
 from rl4co_like.models.decoding.loop import MAX_STEPS
 from rl4co_like.solvers.parallel import count_workers
@@ -34,6 +35,8 @@ class Baseline:
         self.name, self.env, self.seed = name, env, seed
         self.seconds = require_number("the search's seconds", seconds, positive=True)
         self.workers = count_workers() if workers is None else require_count("--workers", workers)
+        if name == "search" and not offers(env, "solve"):
+            self.workers = 1  # The generic search would divide each instance's time among them.
 
     def warm_up(self, instances: TensorDict) -> None:
         """Raise if the env lacks this baseline, and compile what it needs."""
@@ -76,7 +79,7 @@ class Baseline:
 
 def play(env: RL4COEnvBase, state: TensorDict, act: Callable[[TensorDict], Any]) -> tuple[TensorDict, Tensor]:
     """The last state `[B]` and the actions `[B, T]`, which `act` writes into each state."""
-    actions = []
+    actions: list[Tensor] = []
     while not state["done"].all():
         if len(actions) == MAX_STEPS:
             raise InputError(f"random play on {env.name} has not ended after {MAX_STEPS:,} steps")

@@ -171,7 +171,7 @@ class _Plan:
     ) -> Measurement:
         """Stored only once whole, since samples depend on all that was drawn before them."""
         policy, env = self.loaded[run]
-        key = [self.digests[run], digest, env.name, str(decoding), self.code]
+        key: list[object] = [self.digests[run], digest, env.name, str(decoding), self.code]
         done = self.journal.read(key := [*key, self.seed, self.memory, self.device])
         if len(done.rewards) != len(instances):
             rewards: list[Tensor] = []

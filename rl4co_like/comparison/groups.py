@@ -59,6 +59,9 @@ def as_list(sources: Sources) -> list[PathLike]:
 
 def _warn_of_short_runs(runs: Sequence[Run]) -> None:
     """Finished seeds agree in their steps or in their time. One that was stopped would spoil the mean."""
+    for run in runs:
+        if run.has_no_validation_yet:
+            warnings.warn(f"{run.weights.parent} has logged no validation: it may have failed", stacklevel=4)
     ends = {run: run.curve[-1] for run in runs if run.curve}
     steps = max((end.steps for end in ends.values()), default=0)
     seconds = max((end.seconds or 0 for end in ends.values()), default=0)

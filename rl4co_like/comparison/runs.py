@@ -104,6 +104,13 @@ class Run:
                     points[steps] = Validation(steps, seconds, fmean(rewards))
         return list(points.values())
 
+    @property
+    def has_no_validation_yet(self) -> bool:
+        """Whether the run is set to log validations, and has none."""
+        config = self.config or {}
+        validates = (self.settings or {}).get("trainer.limit_val_batches") != "0"
+        return "csv" in str(config.get("logger")) and validates and not self.curve
+
     def load(self, env: RL4COEnvBase, imports: Sequence[str], device: str) -> tuple[Policy, RL4COEnvBase]:
         """The policy on its device, and the env that it was trained on, with that env's rules and objective.
 
@@ -135,7 +142,8 @@ class Run:
 
 def find_runs(source: PathLike) -> list[Run]:
     """The run of a file, a run folder or a shipped name, or else all runs below a folder."""
-    return [Run(str(source), locate_weights(each)) for each in run_folders(source) or [source]]
+    places: Sequence[PathLike] = run_folders(source)
+    return [Run(str(source), locate_weights(each)) for each in places or [source]]
 
 
 def _validated(row: Mapping[str, str], name: str) -> list[float]:

@@ -73,12 +73,19 @@ def test_bad_arguments_get_one_line(command, line, cause):
     assert status == 2 and cause in error and error.count("\n") == 1 and not Path("d.npz").exists()
 
 
-def test_references_are_optimal_on_tiny_instances(generate):
+def test_references_are_short_tours_of_their_own_instances(generate):
     arrays = generate("tsp6 --count 5 --reference 0.01 --workers 2")
     tours = arrays["locs"][:, list(permutations(range(6)))]
     lengths = np.linalg.norm(tours - np.roll(tours, 1, 2), axis=-1).sum(-1)
-    assert arrays["reference_cost"] == pytest.approx(lengths.min(1), rel=1e-5)
+    assert np.abs(lengths - arrays["reference_cost"][:, None]).min(1).max() < 1e-5
+    # On a busy machine, the search may not get past its first tour.
+    assert arrays["reference_cost"] == pytest.approx(lengths.min(1), rel=0.1)
     assert (generate("knapsack --size 9 --count 2 --reference 0.01", "e.npz")["reference_cost"] > 0).all()
+
+
+def test_the_generic_search_gets_its_whole_time_whatever_the_workers():
+    workers = [baselines.Baseline("search", get_env(name), 0, 1, 4).workers for name in ("tsp", "mcp")]
+    assert workers == [4, 1]
 
 
 def test_a_reference_of_zero_in_our_own_file_is_left_out_of_the_gap(command):

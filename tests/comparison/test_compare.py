@@ -151,6 +151,9 @@ def test_a_seed_that_was_stopped_is_pointed_out_and_linked_runs_are_found():
         Path("chosen", run).symlink_to(f"../sweep/{run}")
     with pytest.warns(UserWarning, match="chosen/1 ends at step 2"):
         assert compare("b.npz", "tsp", "chosen").rows[0].seeds == 2
+    path.write_text(lines[0])
+    with pytest.warns(UserWarning, match="sweep/1 has logged no validation"):
+        compare("b.npz", "tsp", "sweep/1")
 
 
 def test_lone_files_join_only_under_one_name_and_copies_count_once(rows):
