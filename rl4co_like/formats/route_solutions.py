@@ -40,7 +40,7 @@ def parse_routing(lines: list[Line], instance: RoutingInstance) -> tuple[Solutio
     if lines[0].is_numbers():
         nodes = _read_nodes(lines)
         # Concorde's files begin with the number of nodes, and count from 0.
-        concorde = lines[0].width() == 1 and nodes[0] == instance.size < len(nodes) and 0 in nodes
+        concorde = lines[0].width() == 1 and len(nodes) > instance.size == nodes[0] and 0 in nodes
         return place(nodes[concorde:], first if 0 in nodes else 0), None
     nodes, stated_cost = _parse_tour(lines, instance.problem)
     return place(nodes, 0), stated_cost

@@ -163,3 +163,7 @@ def test_names_in_routes_may_be_spaced_and_composed_in_any_way(read, write):
     instance = read("name,x,y\nMain depot,0,0\nCaf\xe9,3,4")
     routes = write("route,name\n1,Main\xa0depot\n1,Cafe\u0301", "routes.csv")
     assert read_solution(routes, instance).solution == [0, 1]
+
+
+def test_a_closing_mark_alone_is_an_empty_tour(write):
+    assert read_solution(write("-1"), RoutingInstance("two", "tsp", [[0, 0], [3, 0]])).solution == []

@@ -246,9 +246,12 @@ def test_doubts_are_named(read, text, options, message):
     [
         (f"name,x,y,opens,closes\n{CUSTOMERS}Acme,0,0,08:00,18:00", {"speed": 50}, 4),
         ("name,x,y,demand\nD1,0,9,0\nD2,0,0,0\nCafe,3,4,4", {"capacity": 5}, 3),
+        ("name,x,y,due,service\nInn,3,4,50,0\nWarehouse,0,0,90,15", {}, 3),
+        ("name,x,y,demand\nDepot,0,9,0\nHub,0,0,0\nCafe,3,4,4", {"capacity": 5}, 3),
+        ("x,y,demand,type\n0,9,0,depot\n0,0,0,satellite depot\n3,4,4,shop", {"capacity": 5}, 3),
     ],
 )
-def test_the_first_row_is_not_taken_where_another_looks_like_the_depot(read, text, options, line):
+def test_a_row_that_looks_like_a_depot_is_not_served_unasked(read, text, options, line):
     with pytest.raises(InputError, match=rf"line {line}: .*--depot"):
         read(text, **options)
 
@@ -300,3 +303,12 @@ def test_faults_are_told_in_times_of_day(read):
     )
     with pytest.raises(InputError, match=r"08:00 to 09:30.*arrival 10:00"):
         read(text, speed=25)
+
+
+@pytest.mark.parametrize(
+    ("titles", "cause"),
+    [("demand (100 kg),capacity (kg)", "100kg"), ("service (h.mm),due (min)", "line 3: .*colon")],
+)
+def test_a_unit_that_is_not_understood_is_not_dropped(read, titles, cause):
+    with pytest.raises(InputError, match=cause):
+        read(f"x,y,{titles}\n0,0,0,900\n3,4,1.30,900")

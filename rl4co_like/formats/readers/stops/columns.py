@@ -161,7 +161,8 @@ def _parse_title(title: str) -> tuple[str | None, str]:
     if match := _BRACKETS.search(title):
         inside = match[1] or match[2] or ""
         known = [key for key in map(column_key, inside.split()) if units.is_unit(key)]
-        return role, known[0] if len(known) == 1 else column_key(inside)
+        is_multiple = re.match(r"\W?\d[\d./,]*+\s", inside)  # 100 kg is not kg.
+        return role, known[0] if len(known) == 1 and not is_multiple else column_key(inside)
     unit = column_key(words[-1]) if words else ""
     if role or not (units.is_unit(unit) or unit in ("hhmm", "utc")):
         return role, ""

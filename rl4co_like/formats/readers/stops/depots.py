@@ -143,6 +143,14 @@ def plainly_named_depots(names: Sequence[list[Line]]) -> list[int]:
     return sorted({row for cells in names for row, cell in enumerate(cells) if _is_depot_name(cell.text)})
 
 
+def called_depots(names: Sequence[list[Line]], types: Column | None) -> list[int]:
+    """The `plainly_named_depots`, and the rows of a type such as "satellite depot"."""
+    cells = types.cells() if types else []
+    return plainly_named_depots(names) + [
+        row for row, cell in enumerate(cells) if _DEPOT.search(_words(cell.text))
+    ]
+
+
 def warn_of_other_depots(rows: list[Line]) -> None:
     """`rows` look like depots, but `--depot` left them out."""
     for row in rows[:1]:

@@ -270,11 +270,12 @@ def _find_depots(
             "no row is marked as the depot, and the first has a demand or a service time; "
             "give --depot NAME, or --depot X,Y"
         )
-    for row in [] if depots else _rivals_of_first(names, loaded, possible, times)[:1]:
-        raise rows[row].error(
-            "no row is marked as the depot, and this one looks as much like one as the first; "
-            "give --depot NAME for each depot, or add a column named type"
-        )
+    # Beside a marked depot, only the lack of a demand speaks for another.
+    idle = possible & loaded.any() if depots else ~loaded
+    rivals = [row for row in depot_rules.called_depots(names, columns.get("type")) if idle[row]]
+    rivals += [] if depots else _rivals_of_first(names, loaded, possible, times)
+    for row in [row for row in rivals if row not in (depots or [0])][:1]:
+        raise rows[row].error("this row may be a depot or a customer; give --depot NAME for each depot")
     return depots or [0], []
 
 

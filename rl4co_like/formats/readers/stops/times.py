@@ -191,6 +191,9 @@ def _durations(column: Column) -> list[tuple[Decimal | None, str]]:
     cells = column.cells()
     matches = [_HOURS_AND_MINUTES.fullmatch(cell.text) for cell in cells]
     rest = [cell.part("") if match else cell for cell, match in zip(cells, matches, strict=True)]
+    for cell in rest if re.fullmatch("h+mm(ss)?|mmss", column.unit) else ():
+        if cell.text.strip("0.,"):
+            raise cell.error(f"write {quote(cell.text)} under {quote(column.title)} with a colon, as in 1:30")
     unit = "s" if column.unit == "mmss" else "min"
     return [
         (60 * int(match[1]) + int(match[2]) + Decimal(match[3] or 0) / 60, unit) if match else amount
