@@ -4,7 +4,7 @@ algorithm: nds
 policy: null
 policy_kwargs:
   hidden_size: 16
-  grow_share: 0.3
+  grow_share: 0.1
   orders_strings: true
 T_train: 25
 T_test: 50

@@ -18,12 +18,14 @@ from rl4co_like.problems import (
     Verdict,
     verify,
 )
+from rl4co_like.sets.names import only_member
 from rl4co_like.solvers import count_workers, initial_solution, search, supports
 from rl4co_like.solvers.deadline import require_seconds
 from rl4co_like.solvers.interrupts import noting_interrupts
 from rl4co_like.solving.cold_start import loading_torch
 from rl4co_like.solving.inputs import read_instance
 from rl4co_like.solving.policies import Policies, unsuitable
+from rl4co_like.solving.published_fleet import solve_with_published_fleet
 from rl4co_like.solving.result import Result
 
 _MAX_SEED = 2**32 - 1  # As for `train` and `generate`.
@@ -44,7 +46,8 @@ def solve(
 
     Args:
         path: An instance file, or an npz dataset with `problem`. `FILE#name` picks one of several instances.
-            Or an array of points `[n, 2]`, or of distances `[n, n]`.
+            Or an array of points `[n, 2]`, or of distances `[n, n]`. Or a benchmark set's member, as in
+            `tsplib:berlin52`.
         policy: A loaded policy, a path to weights, or a shipped name. By default the shipped policy for the
             problem, or a simple rule where none ships. An `NDSPolicy` guides the search from that start.
         use_policy: With False, start from that rule in any case.
@@ -56,7 +59,10 @@ def solve(
         InputError: For a bad file, option or policy.
     """
     solver = Solver(policy=policy, use_policy=use_policy, time_limit=time_limit, seed=seed)
-    return solver.solve(read_instance(path, **options))
+    instance = read_instance(path, **options)
+    if solver.time_limit > 0 and only_member(path):
+        return solve_with_published_fleet(solver.solve, instance)
+    return solver.solve(instance)
 
 
 class Solver:

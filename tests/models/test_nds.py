@@ -11,6 +11,7 @@ from rl4co_like import load_policy
 from rl4co_like.envs import TSPkoptEnv, get_env
 from rl4co_like.errors import InputError
 from rl4co_like.models import NDS, NDSPolicy
+from rl4co_like.problems import RoutingInstance, verify
 from rl4co_like.solvers.routes.learned import operator
 from rl4co_like.solvers.routes.learned.features import GROW, INPUTS, ORDER, STRING_LOGIT
 from rl4co_like.solvers.routes.learned.network import COUNT, HEAD, KEYS, NOTES, ROWS, WIDTH
@@ -99,6 +100,16 @@ def test_training_raises_the_reward_on_new_instances():
         model.training_outputs(env.generate(2, seed=step // 10), step)["loss"].backward()
         optimizer.step()
     assert reward() > 1.15 * untrained
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_it_fits_a_fleet_that_the_start_exceeds(workers):
+    # Pairs of 3 and 7 fill the vehicles exactly, but the threes lie together.
+    points = [(0, 0), *((9, row) for row in range(6)), *((-9, row) for row in range(6))]
+    instance = RoutingInstance("", "cvrp", points, demands=[0] + [3] * 6 + [7] * 6, capacity=10, vehicles=6)
+    policy = NDSPolicy(grow_share=0.5)
+    routes = policy.search(instance, [[node] for node in range(1, 13)], seconds=0.2, workers=workers)
+    assert verify(instance, routes).feasible
 
 
 def test_a_run_guides_the_search_of_solve(command, monkeypatch):

@@ -6,6 +6,7 @@ from hypothesis import given, strategies as st
 
 from rl4co_like.errors import InputError
 from rl4co_like.problems import METRICS, ROUNDINGS, Distances
+from rl4co_like.problems.distances import SPHERICAL
 from rl4co_like.solvers.parallel import map_instances
 from rl4co_like.solvers.tsp import improve_tour, search_tour
 
@@ -126,9 +127,9 @@ def holds(tour, fixed, directed):
     return all(arc in arcs or (not directed and arc[::-1] in arcs) for arc in fixed)
 
 
-@pytest.mark.parametrize("metric", METRICS[:-1])
+@pytest.mark.parametrize("metric", [metric for metric in METRICS if metric != "explicit"])
 def test_each_metric_reaches_the_brute_force_optimum(ticking_clock, metric):
-    width = 2 if metric in ("geo", "great_circle") else 3
+    width = 2 if metric in SPHERICAL else 3
     points = np.random.default_rng(1).uniform(-85, 85, (8, width)) * [1, 2, 1][:width]
     matrix = Distances.of(points, metric, "ceiling")(*np.indices((8, 8))).tolist()
     optimum = min(matrix_length(matrix, (0, *rest)) for rest in permutations(range(1, 8)))

@@ -15,4 +15,4 @@ env:
     max_demand: 100
     capacity: [150, 1500]
 trainer:
-  max_steps: 300
+  max_steps: 400

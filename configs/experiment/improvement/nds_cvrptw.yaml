@@ -20,4 +20,4 @@ env:
     window_share: [0.02, 0.3]
     unconstrained_share: [0.0, 0.4]
 trainer:
-  max_steps: 300
+  max_steps: 400

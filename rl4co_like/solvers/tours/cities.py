@@ -67,6 +67,8 @@ class Cities:
             return start
         if self.directed or self.distances.metric == "explicit":
             return self._search(start, deadline, randoms)
+        with deadline.paused():
+            quadrants.load_kernel()
         # Numbered along the tour, cities that are near each other are also near in memory.
         renumbered = Cities(self.distances.subset(start), np.argsort(start)[self.fixed_edges])
         return start[renumbered._search(np.arange(self.size), deadline, randoms)]
@@ -90,8 +92,6 @@ class Cities:
                 lk.kick_and_repair(graph, current, search, lk.MAX_DEPTH, draws)
 
         with until_interrupted():
-            with deadline.paused():
-                quadrants.load_kernel()
             graph = self._graph(SEARCH_NEIGHBOURS)
             with deadline.paused():  # calls with nothing to do
                 lk.descend(graph, *states[0], lk.MAX_DEPTH, 0, 0)

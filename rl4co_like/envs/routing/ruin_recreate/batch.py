@@ -6,7 +6,7 @@ import numpy as np
 
 from rl4co_like.problems import RoutingInstance
 from rl4co_like.problems.fields import Floats, Integers
-from rl4co_like.solvers.compiled import entry_point, inner
+from rl4co_like.solvers.compiled import entry_point, inner, signed
 from rl4co_like.solvers.routes.edits import link, open_route, propagate, remeasure, unlink
 from rl4co_like.solvers.routes.insertion import insert
 from rl4co_like.solvers.routes.layout import FIRST_TYPE, UNBOUNDED, State, node_at, route_at, site_at
@@ -63,9 +63,9 @@ def _reinsert_all(
             _set_routes(state, rec[row], places[row, option])
             _move(state, moves[row, option])
             for index in range(state.first_route, state.end_route):
-                customer, place = np.int64(node_at(state, state.size + index).next), 0
+                customer, place = signed(node_at(state, state.size + index).next), 0
                 while customer < state.size:
-                    following, place = np.int64(node_at(state, customer).next), place + 1
+                    following, place = signed(node_at(state, customer).next), place + 1
                     successors[row, option, customer] = following if following < state.size else 0
                     places[row, option, customer], customer = place, following
 
@@ -95,11 +95,11 @@ def _set_routes(state: State, rec: Integers, follows: Integers) -> None:
         follows[rec[customer]] = rec[customer]
     for first in range(1, state.size):
         if not follows[first]:
-            before, customer = open_route(state, np.int64(FIRST_TYPE)), first
+            before, customer = open_route(state, signed(FIRST_TYPE)), first
             while customer:
                 link(state, customer, before)
                 before, customer = customer, rec[customer]
-            remeasure(state, np.int64(node_at(state, first).route))
+            remeasure(state, signed(node_at(state, first).route))
 
 
 @inner
@@ -108,11 +108,11 @@ def _move(state: State, customers: Integers) -> None:
     while count < len(customers) and customers[count]:
         node = node_at(state, customers[count])
         unlink(state, customers[count])
-        propagate(state, np.int64(node.next), np.int64(node.previous), np.bool_(False))
+        propagate(state, signed(node.next), signed(node.previous), np.bool_(False))
         count += 1
     for position in range(count):
         customer = customers[position]
         if insert(state, customer, UNBOUNDED) == np.inf:
             # Its window is met only within the env's tolerance for rounding.
-            link(state, customer, open_route(state, np.int64(FIRST_TYPE)))
-            remeasure(state, np.int64(node_at(state, customer).route))
+            link(state, customer, open_route(state, signed(FIRST_TYPE)))
+            remeasure(state, signed(node_at(state, customer).route))

@@ -33,7 +33,7 @@ class NDSPolicy(Policy):
         self,
         env_name: str | RL4COEnvBase = "cvrp_ruin_recreate",
         hidden_size: int = 16,
-        grow_share: float = 0.3,
+        grow_share: float = 0.1,
         orders_strings: bool = True,
         *,
         env: RL4COEnvBase | None = None,
@@ -62,9 +62,10 @@ class NDSPolicy(Policy):
         """A copy of the weights, as the `operator` of `solvers.routes.annealing.anneal_routes`."""
         from rl4co_like.solvers.routes.learned.operator import LearnedOperator
 
+        # Each head's parameters are its first layer's weights and biases, and its second layer's weights.
         grow, order = (
-            torch.cat([first.weight.T, first.bias[None], second.weight]).float().numpy(force=True)
-            for first, _, second in self.heads  # type: ignore[misc]
+            torch.cat([first.T, biases[None], second]).float().numpy(force=True)
+            for first, biases, second in (list(head.parameters()) for head in self.heads)
         )
         return LearnedOperator((grow, order), self.grow_share, self.orders_strings)
 

@@ -17,7 +17,7 @@ from rl4co_like.kernels.cpu.vectors import (
     store,
     where_greater,
 )
-from rl4co_like.solvers.compiled import inner, shared
+from rl4co_like.solvers.compiled import inner, shared, signed
 from rl4co_like.solvers.routes.layout import (
     ABSENT,
     Row,
@@ -151,9 +151,9 @@ def describe_neighbours(
     temperature: float,
 ) -> None:
     """For `GROW`: the customers `ids[:count]`, which are still in their routes."""
-    last = np.int64(entry_at(state, state.num_removed - 1).removed)
+    last = signed(entry_at(state, state.num_removed - 1).removed)
     origin, first = node_at(state, last), node_at(state, entry_at(state, 0).removed)
-    index, site = np.int64(kept_node_at(state, last).route), site_at(state, last)
+    index, site = signed(kept_node_at(state, last).route), site_at(state, last)
     route = route_at(state, index)
     for lane in range(count):
         node, column, inputs = node_at(state, ids[lane]), at(raw, lane), at(decision, lane)
@@ -162,7 +162,7 @@ def describe_neighbours(
             node_at(state, node.next),
             route_at(state, node.route),
         )
-        _copy_customer(state, column, ids[lane], np.int64(node.route), origin)
+        _copy_customer(state, column, ids[lane], signed(node.route), origin)
         column[_BEFORE_X * WIDTH], column[_BEFORE_Y * WIDTH] = before.x - origin.x, before.y - origin.y
         column[_AFTER_X * WIDTH], column[_AFTER_Y * WIDTH] = after.x - origin.x, after.y - origin.y
         if state.has_times:
@@ -223,16 +223,16 @@ def describe_removed(
     count, origin = state.num_removed, node_at(state, entry_at(state, 0).removed)
     mean_x = mean_y = mean_demand = mean_alone = mean_opens = mean_closes = 0.0
     for lane in range(count):
-        customer, column, inputs = np.int64(entry_at(state, lane).removed), at(raw, lane), at(decision, lane)
+        customer, column, inputs = signed(entry_at(state, lane).removed), at(raw, lane), at(decision, lane)
         old, site = kept_node_at(state, customer), site_at(state, customer)
-        _copy_customer(state, column, customer, np.int64(old.route), origin)
+        _copy_customer(state, column, customer, signed(old.route), origin)
         inputs[3 * WIDTH], inputs[8 * WIDTH] = (
             site.alone_cost,
             old.edge + kept_node_at(state, old.previous).edge,
         )
         inputs[9 * WIDTH], inputs[11 * WIDTH] = lane / count, route_at(state, old.route).size
         ahead, behind = node_at(state, old.next), node_at(state, old.previous)
-        inputs[10 * WIDTH] = np.int64(ahead.route == ABSENT) + np.int64(behind.route == ABSENT)
+        inputs[10 * WIDTH] = signed(ahead.route == ABSENT) + signed(behind.route == ABSENT)
         mean_x, mean_y = mean_x + old.x, mean_y + old.y
         mean_demand, mean_alone = mean_demand + site.demand, mean_alone + site.alone_cost
         mean_opens, mean_closes = mean_opens + site.opens, mean_closes + min(site.closes, _FAR)

@@ -1,4 +1,4 @@
-"""A policy's weights as an operator of the route search, and searches whose length is a count of slices."""
+"""A policy's weights as an operator of the route search, and searches whose length is a count of rounds."""
 
 from typing import Any, NamedTuple
 
@@ -7,8 +7,7 @@ import numpy as np
 from rl4co_like.errors import InputError
 from rl4co_like.kernels.cpu.vectors import LANES
 from rl4co_like.problems import Routes, RoutingInstance
-from rl4co_like.solvers.deadline import Deadline
-from rl4co_like.solvers.routes.cooling import Cooling
+from rl4co_like.solvers.routes.cooling import FIRST_TEMPERATURE, LAST_TEMPERATURE, MAX_SLICE
 from rl4co_like.solvers.routes.learned.features import INPUTS
 from rl4co_like.solvers.routes.learned.network import GAIN, NOTES, ROWS, WIDTH
 from rl4co_like.solvers.routes.learned.steps import MAX_DECISIONS, NOISE_SIZE, Memory, advance
@@ -17,7 +16,7 @@ from rl4co_like.solvers.routes.state import Search
 from rl4co_like.solvers.routes.trips import to_routes, to_trips
 from rl4co_like.solvers.scales import usual_mean
 
-MAX_RECORDED = 2048  # decisions of one slice
+MAX_RECORDED = 2048  # decisions of one call
 SEEN_SLOTS = 2**18
 
 
@@ -92,23 +91,14 @@ class CountedSearch:
         self.search = Search(Model(instance), np.random.default_rng(seed))
         self.search.load(to_trips(instance, routes))
         self.worker = operator(self.search)
-        self._cooling = Cooling(self.search, lambda _: self.worker)
 
-    def cool(self, first: float, last: float, slices: int) -> None:
-        """Go through this part of the schedule, which runs from 0 to 1."""
-        self._cooling.run(_Slices(first, last, slices), 1.0)
+    def cool(self, first: float, last: float, rounds: int) -> None:
+        """Go through this part of the temperature schedule, which runs from 0 to 1."""
+        state = self.search.state
+        for progress in np.linspace(first, last, rounds).tolist():
+            temperature = FIRST_TEMPERATURE ** (1 - progress) * LAST_TEMPERATURE**progress
+            self.worker(min(MAX_SLICE, 10 * int(state["num_customers"])), float(temperature * state["scale"]))
 
     def best(self) -> Routes | None:
         trips = self.search.best()
         return None if trips is None else to_routes(self.search.model.instance, trips)
-
-
-class _Slices(Deadline):
-    """Moves on at each look."""
-
-    def __init__(self, first: float, last: float, count: int) -> None:
-        super().__init__(1)
-        self._marks = iter(np.linspace(first, last, count, endpoint=False).tolist())
-
-    def progress(self) -> float:
-        return next(self._marks, 1.0)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl4co_like.kernels.cpu.vectors import LANES, Pointer, at
-from rl4co_like.solvers.compiled import entry_point, inner
+from rl4co_like.solvers.compiled import entry_point, inner, signed
 from rl4co_like.solvers.routes.edits import uniform
 from rl4co_like.solvers.routes.layout import FOREIGN, State, entry_at, neighbour_at, node_at
 from rl4co_like.solvers.routes.learned.features import (
@@ -80,7 +80,7 @@ def advance(state: State, steps: int, temperature: float, memory: Memory, decisi
         if change and len(seen):
             before, fingerprint = fingerprint, _fingerprint(state)
             # A change and its reversal share a slot, so that going back and forth earns nothing.
-            slot = np.int64(min(fingerprint - before, before - fingerprint) >> np.uint64(20)) % len(seen)
+            slot = signed(min(fingerprint - before, before - fingerprint) >> np.uint64(20)) % len(seen)
             if not seen[slot] and end + MAX_DECISIONS <= len(decisions):
                 for index in range(kept, end):
                     decisions[index, NOTES, GAIN] = -change / temperature
@@ -105,14 +105,14 @@ def _grow(state: State, customer: int, temperature: float, memory: Memory, decis
     size, ids = MIN_GROWN + int(uniform(state) * (MAX_GROWN - MIN_GROWN + 1)), address(memory.ids)
     for step in range(size - 1):
         node, count = node_at(state, customer), 0
-        before, after = np.int64(node.previous), np.int64(node.next)
+        before, after = signed(node.previous), signed(node.next)
         remove(state, customer)
         for beside in (before, after):
             ids[count] = beside
             count += beside < state.size
-        rank, strides = 0, np.int64(uniform(state) * 2**48)
+        rank, strides = 0, signed(uniform(state) * 2**48)
         while count < CANDIDATES and rank < state.num_neighbours:
-            ids[count] = other = np.int64(neighbour_at(state, customer * state.num_neighbours + rank))
+            ids[count] = other = signed(neighbour_at(state, customer * state.num_neighbours + rank))
             count += (node_at(state, other).route > FOREIGN) & (other != before) & (other != after)
             rank += 1 if count < NEAREST else 1 + (strides >> rank & 3)
         if count == 0:
@@ -122,7 +122,7 @@ def _grow(state: State, customer: int, temperature: float, memory: Memory, decis
         _rank(
             state,
             address(memory.grow_layers),
-            np.int64(GROW),
+            signed(GROW),
             memory.hidden,
             address(memory.noise),
             decision,
@@ -144,7 +144,7 @@ def _order(state: State, temperature: float, memory: Memory, decision: Pointer) 
     _rank(
         state,
         address(memory.order_layers),
-        np.int64(ORDER),
+        signed(ORDER),
         memory.hidden,
         address(memory.noise),
         decision,
@@ -154,7 +154,7 @@ def _order(state: State, temperature: float, memory: Memory, decision: Pointer) 
     ranks = at(ids, WIDTH)
     for lane in range(count):
         ids[lane] = entry_at(state, lane).removed
-        ranks[lane] = np.int64((keys[lane] if abs(keys[lane]) < 1e6 else 0) * 2**20) * WIDTH + lane
+        ranks[lane] = signed((keys[lane] if abs(keys[lane]) < 1e6 else 0) * 2**20) * WIDTH + lane
     for lane in range(count):
         place = 0
         for other in range(count):
