@@ -29,6 +29,7 @@ from .algorithms.reinforce import (
     AttentionModel as AttentionModel,
     L2DModel as L2DModel,
 )
+from .algorithms.routing.lehd import LEHD as LEHD
 from .algorithms.routing.mdam import MDAM as MDAM
 from .algorithms.routing.mvmoe import MVMoE_AM as MVMoE_AM, MVMoE_POMO as MVMoE_POMO
 from .algorithms.routing.reinforce import (
@@ -83,6 +84,7 @@ from .policies.matnet import MatNetPolicy as MatNetPolicy, MultiStageFFSPPolicy 
 from .policies.pointer import AutoregressivePolicy as AutoregressivePolicy
 from .policies.polynet import PolyNetPolicy as PolyNetPolicy
 from .policies.routing.ham import HeterogeneousAttentionModelPolicy as HeterogeneousAttentionModelPolicy
+from .policies.routing.lehd.policy import LEHDPolicy as LEHDPolicy
 from .policies.routing.mdam import MDAMPolicy as MDAMPolicy
 from .policies.routing.ptrnet import PointerNetworkPolicy as PointerNetworkPolicy
 from .training.module import RL4COLitModule as RL4COLitModule

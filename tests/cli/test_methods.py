@@ -14,7 +14,7 @@ from rl4co_like.envs import get_env
 RECIPES = (
     "am am_critic a2c ppo pomo symnco polynet self_labeling self_labeling_jssp matnet l2d deepaco gfacs glop"
 )
-RECIPES += " ptrnet ham mdam mvmoe l2d_ppo matnet_stages"
+RECIPES += " lehd ptrnet ham mdam mvmoe l2d_ppo matnet_stages"
 EXPERIMENTS = [*(f"quick/{name}" for name in RECIPES.split()), "improvement/quick_pdp"]
 TINY = "model.batch_size=4 model.val_data_size=4 trainer.max_steps=2 +trainer.limit_val_batches=0 seed=1"
 ACT = """
