@@ -74,6 +74,7 @@ METHODS = {
     "ham": Method("quick/ham", seconds=120),
     "ham_rollout": Method("quick/ham_rollout", seconds=360),
     "mdam": Method("quick/mdam", "greedy, best of 3 decoders"),
+    "lehd": Method("quick/lehd"),
     "mvmoe": Method("quick/mvmoe", rival="nearest feasible customer", instances=32),
     "pomo": Method("quick/pomo", "every start, 8 symmetries", decoding("multistart", num_augment=8)),
     "reptile": Method("quick/reptile"),

@@ -1,14 +1,14 @@
 # @package _global_
-# LEHD on TSP50, in two minutes of a CPU.
+# LEHD on TSP20, in two minutes of a CPU.
 defaults:
   - override /model: lehd
   - override /env: tsp
 
 env:
   generator_params:
-    num_loc: 50
+    num_loc: 20
 model:
-  solver_seconds: 0.002
+  solver_seconds: 0.0005
   policy_kwargs:
     num_neighbours: 14
 trainer:
