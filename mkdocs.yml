@@ -93,6 +93,7 @@ nav:
       - DeepACO: methods/deepaco.md
       - GFACS: methods/gfacs.md
       - GLOP: methods/glop.md
+      - LEHD: methods/lehd.md
       - Learned improvement: methods/improve.md
       - NDS: methods/nds.md
       - DACT: methods/dact.md

@@ -82,7 +82,8 @@ def test_a_call_can_skip_the_checker():
 def test_solvers_take_rl4cos_arguments():
     env = MTVRPEnv(num_loc=6, seed=0)
     state = env.reset(batch_size=[1])
-    actions, costs = env.solve(instances=state, max_runtime=0.02, num_procs=1, solver="pyvrp")
+    with pytest.warns(UserWarning, match="not from PyVRP"):
+        actions, costs = env.solve(instances=state, max_runtime=0.02, num_procs=1, solver="pyvrp")
     assert -env.get_reward(state, env.local_search(state, actions, rng=0)) <= costs + 1e-6
     with pytest.raises(InputError, match="lkh"):
         env.solve(state, 0.02, solver="lkh")

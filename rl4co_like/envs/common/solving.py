@@ -1,6 +1,7 @@
 """`solve` and `local_search`: the searches of `solvers` through an env's conversions, or the generic one."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
@@ -28,15 +29,17 @@ def solve(
     num_procs: int = 1,
     seed: int = 0,
     *,
-    solver: str = "pyvrp",
+    solver: str | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Checked actions `[*B, T]` and minus their rewards `[*B]`, from `max_runtime` seconds on each.
 
-    `solver` is RL4CO's argument, whose other choices are absent.
+    `solver` is RL4CO's argument. Our own search runs for `"pyvrp"` too, and its other choices are absent.
     """
     from rl4co_like.solvers.parallel import map_instances
 
-    require_known("solver", solver, ("pyvrp",))
+    if solver is not None:
+        require_known("solver", solver, ("pyvrp",))
+        warnings.warn("these costs are from rl4co_like's own search, not from PyVRP: drop solver=", stacklevel=2)
     env = _as_env(env)
     seconds = require_number("max_runtime", max_runtime, positive=True)
     seed = require_count("seed", seed, minimum=0)

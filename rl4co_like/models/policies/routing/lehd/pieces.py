@@ -98,7 +98,7 @@ def draw_piece(
     routes = [walk[starts[index] : starts[index + 1] + 1] for index in order]
     routes[0] = routes[0][:: random.choice((1, -1))]
     first, ends = int(random.integers(len(routes[0]) - 1)), sizes[order].cumsum()
-    last = ends[min(np.searchsorted(ends, first + length - 1), len(ends) - 1)]
+    last = ends[min(int(np.searchsorted(ends, first + length - 1)), len(ends) - 1)]
     return Piece(np.concatenate([[0], *(route[1:] for route in routes)]), first, int(last))
 
 
