@@ -144,7 +144,7 @@ def test_bad_arguments_are_refused():
         (lambda: env.solve(instances, 1, num_procs=0), "num_procs"),
         (lambda: env.solve(instances, 1, seed=-1), "seed"),
         (lambda: env.solve(instances.select(), 1), "empty"),
-        (lambda: env.local_search(instances, torch.tensor([[0, 0]]), max_iterations=1), "max_iterations"),
+        (lambda: env.local_search(instances, torch.tensor([[0, 0]]), max_iterations=-1), "max_iterations"),
     ):
         with pytest.raises(InputError, match=message):
             call()

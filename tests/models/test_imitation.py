@@ -51,5 +51,5 @@ def test_a_mask_that_bars_good_solutions_is_named(small):
 
 
 def test_an_env_without_a_solver_is_refused_at_once(small):
-    with pytest.raises(InputError, match="knapsack"):
-        Imitation(get_env("knapsack"), policy_kwargs=small)
+    with pytest.raises(InputError, match="flp"):
+        Imitation(get_env("flp"), policy_kwargs=small)

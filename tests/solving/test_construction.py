@@ -58,7 +58,7 @@ def shortest_tour(instance):
 def test_a_policy_solves_each_example_repeatably(examples):
     for path in sorted(examples.iterdir()):
         instance = read_instance(path)
-        policy = untrained(instance.problem, distance_bias=True)
+        policy = untrained(instance.env_names[0], distance_bias=True)
         state = torch.get_rng_state()
         result = alone(instance, policy, seed=1)
         assert (result.feasible, result.start) == (True, "policy EdgeAttentionPolicy"), path

@@ -39,7 +39,9 @@ def solve(
 
     if solver is not None:
         require_known("solver", solver, ("pyvrp",))
-        warnings.warn("these costs are from rl4co_like's own search, not from PyVRP: drop solver=", stacklevel=2)
+        warnings.warn(
+            "these costs are from rl4co_like's own search, not from PyVRP: drop solver=", stacklevel=2
+        )
     env = _as_env(env)
     seconds = require_number("max_runtime", max_runtime, positive=True)
     seed = require_count("seed", seed, minimum=0)

@@ -107,8 +107,5 @@ def test_random_solutions_are_valid_until_cut_short_or_extended(play, keep_capac
 
 
 def test_the_solvers_of_the_cvrp_are_not_inherited():
-    instances = ENV.generate(1)
     with pytest.raises(NotImplementedError):
-        ENV.solve(instances, 1)
-    with pytest.raises(NotImplementedError):
-        ENV.local_search(instances, ENV.greedy_solution(ENV.reset(instances)))
+        ENV.to_instance(ENV.reset(ENV.generate(1))[0])
