@@ -50,7 +50,8 @@ def search(
     searcher = _Searcher(env, seed)
     known = searcher.env.reset(env.expected_instances(start)) if env.is_stochastic else start
     if actions is None and getattr(env, "greedy_rule", None):
-        actions = env.greedy_solution(known)
+        greedy = env.greedy_solution(known)
+        actions = greedy.where(searcher.replay(known, greedy)[1], NOTHING)
     first = torch.full_like(start["done"], NOTHING, dtype=torch.int64) if actions is None else actions
     groups = _groups(known, first)
     plans = [searcher.anneal(group, plans, Deadline(seconds * len(group))) for group, plans in groups]

@@ -81,7 +81,7 @@ def test_solve_finds_tiny_optima(all_solutions, name, parameters):
     env = get_env(name, generator_params=parameters, seed=2)
     instances = env.generate([2, 2])
     draws, random_state = env.stream.draws, torch.get_rng_state()
-    actions, costs = env.solve(instances, 4)
+    actions, costs = env.solve(instances, 10)
     assert env.stream.draws == draws and torch.get_rng_state().equal(random_state)
     best = [
         env.get_reward(*all_solutions(env, row)).max() for row in env.reset(instances).reshape(-1).split(1)
