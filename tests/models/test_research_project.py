@@ -33,3 +33,11 @@ def test_its_own_loop_and_ours_give_the_same_episodes(project, options):
         policy.encoder, policy.decoder, tanh_clipping=10
     )
     torch.testing.assert_close(policy(td, model.env, **options), own(td, model.env, **options))
+
+
+def test_more_starts_than_the_env_has_repeat(project):
+    model, _ = project.build()
+    td = model.env.reset(batch_size=[3])
+    count = model.env.get_num_starts(td)
+    out = model.policy(td, model.env, decode_type="multistart_greedy", num_starts=count + 2)
+    assert out["actions"][::3, 0].tolist() == [*range(1, count + 1), 1, 2]

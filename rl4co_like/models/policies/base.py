@@ -387,10 +387,18 @@ def _plan_rows(
         return asked or 1, None, None
     starts = options.beam_width or options.num_starts or env.get_num_starts(td)
     select = options.select_start_nodes_fn
-    first = env.select_start_nodes(td, starts) if select is None else select(td, env, starts)
+    first = _start_nodes(td, env, starts) if select is None else select(td, env, starts)
     if first.shape != (starts * instances,):
         raise InputError(f"start nodes must have shape [{starts * instances}], not {list(first.shape)}")
     return starts, from_flat(first, instances), None
+
+
+def _start_nodes(td: TensorDict, env: RL4COEnvBase, starts: int) -> Tensor:
+    """`[S * B]`. Where an env's own method counts on past its last start, the starts repeat instead."""
+    first = env.select_start_nodes(td, starts)
+    if first.max() < td["action_mask"].shape[-1] or starts <= (distinct := env.get_num_starts(td)):
+        return first
+    return env.select_start_nodes(td, distinct).repeat(-(-starts // distinct))[: len(first)]
 
 
 def rescore(policy: ConstructivePolicy, env: RL4COEnvBase, recording: Recording, **decoding: Any) -> Choice:
