@@ -157,15 +157,17 @@ def run_column(arguments: argparse.Namespace, settings: Row, instances: list[tup
 
 def describe(rows: list[Row]) -> str:
     """The mean gap of those that have one, the mean wall time and the peak memory."""
-    gaps = [row["gap"] for row in rows if row["gap"] is not None]
+    # Where vehicles count first, a solution with more of them is worse however short it is.
+    gaps = [row["gap"] for row in rows if row["gap"] is not None and row.get("more_routes", 0) <= 0]
+    missing = sum(row["gap"] is None for row in rows)
     notes = [
         f"{fmean(row['seconds'] for row in rows):.1f} s",
         f"{max(row['peak_megabytes'] for row in rows)} MB",
     ]
-    if len(gaps) < len(rows):
-        notes.append(f"{len(rows) - len(gaps)} infeasible or without a gap")
+    if missing:
+        notes.append(f"{missing} infeasible or without a gap")
     if more := sum(row.get("more_routes", 0) > 0 for row in rows):
-        notes.append(f"{more} with more routes than published")
+        notes.append(f"{more} left out for more routes than published")
     return f"{f'{fmean(gaps):.2f}% ' if gaps else ''}({', '.join(notes)})"
 
 

@@ -1,6 +1,5 @@
 """The construction heuristic, the search and the descent for a `RoutingInstance`."""
 
-from importlib import import_module
 from typing import Any
 
 from rl4co_like.problems import RoutingInstance, Solution, verify
@@ -29,7 +28,9 @@ def _cities(instance: RoutingInstance) -> Any:
 
 
 def _pairs() -> Any:
-    return import_module("rl4co_like.solvers.routes.pairs")
+    from rl4co_like.solvers.routes import pairs
+
+    return pairs
 
 
 def initial_solution(instance: RoutingInstance) -> tuple[str, Solution]:
