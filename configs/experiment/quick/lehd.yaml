@@ -8,7 +8,7 @@ env:
   generator_params:
     num_loc: 20
 model:
-  solver_seconds: 0.0005
+  solver_seconds: 0.003
   policy_kwargs:
     num_neighbours: 14
 trainer:
