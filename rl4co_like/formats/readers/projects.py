@@ -125,6 +125,8 @@ def _section(lines: list[Line], title: str) -> list[Line]:
     found = [index for index, key in starts.items() if key == keys[_TITLES.index(title)]]
     if len(found) != 1:
         raise lines[found[1] if found else -1].error(f"expected one section {title}, but found {len(found)}")
+    if lines[found[0]].is_numbers():
+        raise lines[found[0]].error(f"the title {title} must begin a line of its own")
     section = lines[found[0] : min((index for index in starts if index > found[0]), default=None)]
     for line in section[2:]:
         if not line.is_numbers() and line.text.strip("*-"):
