@@ -10,11 +10,14 @@ policy_kwargs:
   normalization: none
   distance_bias: true
   skip_query: true
+  hints: true
   scorer_width: 32
 num_starts: 32
 force_starts: null # Where the env says that any start will do; else plain samples.
 num_augment: 1
 leader_weight: 1.0
+preference_scale: 0.02 # null: POMO's policy gradient.
+entropy_weight: 0.01
 batch_size: 8
 val_batch_size: 32
 test_batch_size: null

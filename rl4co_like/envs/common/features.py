@@ -11,12 +11,34 @@ from torch import Tensor
 from rl4co_like.envs.common.tensors import pairwise_distances
 from rl4co_like.errors import InputError
 
-__all__ = ["Features"]
+__all__ = ["Features", "Hints"]
 
 State = Mapping[str, Tensor]
 
 NO_NODE = -1
 """The anchor of a row that has not chosen that node yet."""
+
+
+class Hints:
+    """Features that follow from the others, but that a network is slow to learn. Numbers are about -2 to 2.
+
+    `EdgeAttentionPolicy(hints=True)` reads them. Weights that were trained without them stay valid.
+    """
+
+    node_size: int
+    scalar_size: int = 0
+    edge_size: int = 0
+
+    def describe(self, state: State) -> tuple[Tensor, Tensor | None]:
+        """Of a reset state: the nodes `[B, N, node_size]`, and any edges `[B, edge_size, N, N]`.
+
+        An edge's first number is higher, the likelier a good solution is to use it.
+        """
+        raise NotImplementedError
+
+    def scalars(self, state: State) -> Tensor:
+        """Of any state, `[*B, scalar_size]`."""
+        raise NotImplementedError
 
 
 class Features:
@@ -52,6 +74,7 @@ class Features:
     """Leading nodes of another kind than the rest, which get an embedding of their own."""
     coordinate_keys: tuple[str, ...] = ()
     """Entries of shape `[..., 2]` that can be rotated and mirrored together without changing any cost."""
+    hints: Hints | None = None
 
     @property
     def has_edges(self) -> bool:
@@ -160,6 +183,21 @@ class ExtendedFeatures:
         """The entry as `[*B, N, F]`, with zeros for depots that it leaves out."""
         columns = state[key].reshape(*state[key].shape[: state["action_mask"].dim()], -1)
         return torch.nn.functional.pad(columns, (0, 0, self._padding[key], 0))
+
+
+class HintedFeatures:
+    """Stands for `features`, with the scalars of its hints after its own."""
+
+    def __init__(self, features: Features, hints: Hints) -> None:
+        self._features, self._hints = features, hints
+        self.scalar_size = features.scalar_size + hints.scalar_size
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__getattribute__("_features"), name)
+
+    def scalars(self, state: State) -> Tensor:
+        own = self._features.scalars(state)
+        return torch.cat([own, self._hints.scalars(state).to(own.dtype)], -1)
 
 
 class InferredFeatures(ExtendedFeatures):

@@ -11,14 +11,15 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from rl4co_like.envs.common.base import class_or_env_method
-from rl4co_like.envs.common.features import State
+from rl4co_like.envs.common.features import Hints, State
 from rl4co_like.envs.common.solving import from_numpy, to_numpy
-from rl4co_like.envs.common.tensors import FLOAT32_ROUNDING, rows_of
+from rl4co_like.envs.common.tensors import FLOAT32_ROUNDING, pairwise_distances, rows_of
 from rl4co_like.envs.common.validation import refuse_where, require_amount_range, require_non_negative
 from rl4co_like.envs.routing.common import loads, numbering, windows
 from rl4co_like.envs.routing.common.base import nodes_of, require_points
 from rl4co_like.envs.routing.common.checks import allowed_lateness, require_in_time
 from rl4co_like.envs.routing.common.depots import DepotTourFeatures, depot_last, unvisited, with_way_home
+from rl4co_like.envs.routing.common.hints import Legs, SuccessorHints
 from rl4co_like.envs.routing.common.windows import as_times
 from rl4co_like.envs.routing.cvrp.env import CapacitatedEnv
 from rl4co_like.envs.routing.cvrp.generator import CVRPGenerator
@@ -142,6 +143,19 @@ def _log_uniform(like: Tensor, lowest: float, highest: float) -> Tensor:
     return lowest * (highest / lowest) ** torch.rand_like(like)
 
 
+def _travel_times(state: State) -> Tensor:
+    """`[B, N, N]`, of a reset state."""
+    if "travel_times" in state:
+        return state["travel_times"]
+    return pairwise_distances(state["locs"], state["locs"])
+
+
+class CVRPTWHints(SuccessorHints):
+    def legs(self, state: State) -> Legs:
+        travel = _travel_times(state)
+        return Legs(travel, travel[:, 0], travel[:, :, 0], state["durations"])
+
+
 class CVRPTWFeatures(DepotTourFeatures):
     """Demands and the free room as shares of a vehicle; windows and times as shares of the horizon."""
 
@@ -149,15 +163,15 @@ class CVRPTWFeatures(DepotTourFeatures):
     scalar_size = 2
     has_lengths = True
     length_keys: tuple[str, ...] = ("durations", "time_windows", "travel_times", *windows.TIME_KEYS)
+    hints: Hints | None = CVRPTWHints()
 
     def describe(self, state: State) -> list[Tensor]:
         times = windows.describe_windows(state, state["durations"], state["distances"])
         return [state["demand_units"] / state["load_limit"], *times]
 
     def edges(self, state: State) -> Tensor:
-        costs = state["travel_times"] if "travel_times" in state else super().edges(state)
-        assert costs is not None
-        return windows.timed_costs(state, costs, state["durations"]) / state["extent"].unsqueeze(-1)
+        costs = windows.timed_costs(state, _travel_times(state), state["durations"])
+        return costs / state["extent"].unsqueeze(-1)
 
     def progress(self, state: State) -> list[Tensor]:
         return [

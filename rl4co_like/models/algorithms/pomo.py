@@ -4,21 +4,32 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import torch
+from tensordict import TensorDict
 from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
 
 from rl4co_like.envs import RL4COEnvBase
-from rl4co_like.errors import InputError, require_count, require_known
+from rl4co_like.envs.common.validation import require_amount
+from rl4co_like.errors import InputError, require_count, require_known, require_number
 from rl4co_like.models.algorithms.best_of_many import BestOfMany
 from rl4co_like.models.decoding.augmentation import Augmentation
+from rl4co_like.models.decoding.episodes import from_flat
 from rl4co_like.models.policies.base import PHASES, ConstructivePolicy
 from rl4co_like.models.policies.matnet import MatNetPolicy
 from rl4co_like.models.training.requirements import overrides, refuse_unused
+
+_TIE = 1e-6
+"""Rewards that differ by less than this share are one solution's, summed in another order."""
 
 
 class POMO(BestOfMany):
     """With `leader_weight` above 1, an instance's other episodes count that many times less than its best.
 
     Without `force_starts` the episodes are plain samples. None forces starts where any start will do.
+
+    With `preference_scale` the loss is that of preference optimisation (Pan et al., 2025, their alpha): of
+    each two episodes the better should be the likelier. Only the order of the rewards counts then.
+    `entropy_weight` rewards an episode's entropy, which keeps the samples apart.
     """
 
     name = "pomo"
@@ -41,6 +52,8 @@ class POMO(BestOfMany):
         num_starts: int | None = None,
         leader_weight: float = 1.0,
         force_starts: bool | None = True,
+        preference_scale: float | None = None,
+        entropy_weight: float = 0.0,
         **kwargs: Any,
     ) -> None:
         require_known("baseline of POMO", baseline, ["shared"])
@@ -52,10 +65,39 @@ class POMO(BestOfMany):
         if not (isinstance(leader_weight, int | float) and leader_weight >= 1):
             raise InputError(f"leader_weight must be at least 1, not {leader_weight}")
         self.leader_weight: float = leader_weight
+        if preference_scale is not None:
+            require_number("preference_scale", preference_scale, positive=True)
+            refuse_unused("reward_scale", kwargs.get("reward_scale"), "preference_scale is set")
+        self.preference_scale = preference_scale
+        self.entropy_weight = require_amount("entropy_weight", entropy_weight)
         if overrides(self, POMO, "shared_step") and overrides(self.policy, ConstructivePolicy, "forward"):
             # Neither our step nor our loop is there to force the starts.
             for phase in PHASES if force_starts else ():
                 self.set_decode_type_multistart(phase)
+
+    def calculate_loss(
+        self,
+        td: TensorDict,
+        batch: TensorDict,
+        policy_out: dict[str, Any],
+        reward: Tensor | None = None,
+        log_likelihood: Tensor | None = None,
+    ) -> dict[str, Any]:
+        out = super().calculate_loss(td, batch, policy_out, reward, log_likelihood)
+        if self.preference_scale is not None:
+            reward = from_flat(out["reward"], len(td)) if reward is None else reward
+            if log_likelihood is None:
+                log_likelihood = from_flat(out["log_likelihood"], len(td))
+            out["loss"] = preference_loss(reward, log_likelihood, self.preference_scale, self.leader_weight)
+        if self.entropy_weight:
+            if out.get("entropy") is None:
+                raise InputError("entropy_weight needs a policy that returns its entropy")
+            out["loss"] = out["loss"] - self.entropy_weight * out["entropy"].mean()
+        return out
+
+    def entropy_option(self, phase: str) -> dict[str, bool]:
+        is_needed = phase == "train" and self.entropy_weight and isinstance(self.policy, ConstructivePolicy)
+        return {"return_entropy": True} if is_needed else super().entropy_option(phase)
 
     def shape_advantage(self, advantage: Tensor) -> Tensor:
         advantage = super().shape_advantage(advantage)
@@ -63,6 +105,19 @@ class POMO(BestOfMany):
             return advantage
         is_leader = torch.zeros_like(advantage).scatter_(1, advantage.argmax(1, keepdim=True), 1.0)
         return advantage * (is_leader + (1 - is_leader) / self.leader_weight)
+
+
+def preference_loss(reward: Tensor, log_likelihood: Tensor, scale: float, leader_weight: float = 1) -> Tensor:
+    """The Bradley-Terry loss of all pairs among episodes `[B, S]`, over `scale`.
+
+    A pair without the instance's best episode counts `leader_weight` times less.
+    """
+    margin = reward[:, :, None] - reward[:, None]
+    is_better = margin > _TIE * reward.abs().amax(1)[:, None, None]
+    weight = torch.where(is_better.mT.any(2, keepdim=True), 1 / leader_weight, 1.0)
+    preference = logsigmoid(scale * (log_likelihood[:, :, None] - log_likelihood[:, None]))
+    # The last term carries a NaN reward into the loss, which a comparison would hide.
+    return -(is_better * weight * preference).mean() / scale + 0 * reward.sum()
 
 
 class MatNet(POMO):

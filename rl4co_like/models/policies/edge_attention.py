@@ -7,6 +7,7 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from rl4co_like.envs import RL4COEnvBase
+from rl4co_like.envs.common.features import HintedFeatures
 from rl4co_like.errors import require_count
 from rl4co_like.kernels.cache import DecoderCache
 from rl4co_like.kernels.encoder import use_kernels
@@ -31,6 +32,7 @@ _PADDING_BIAS = -1e4
 class Encoding(NamedTuple):
     embeddings: Tensor  # [B, N, D]
     closeness: Tensor | None  # [B, N, N]
+    edge_hints: Tensor | None = None  # [B, E, N, N]
 
 
 class EdgeAttentionPolicy(PointerPolicy):
@@ -39,6 +41,8 @@ class EdgeAttentionPolicy(PointerPolicy):
     - `distance_bias`: every attention head, and the pointer, adds a learned multiple of minus the log cost of
       an edge, and nodes are told the costs to their neighbours. It applies where the env declares edges.
     - `skip_query`: a second query reaches the pointer directly, beside the glimpse.
+    - `hints`: it reads the env's `Hints`, if there are any. Each end of an edge weighs that edge's hints for
+      the pointer, and two layers in three attend along the likely edges, forwards or backwards.
     - Where the env declares relations, each layer first passes messages along them.
 
     Logits are not clipped, since tanh would flatten the distance term.
@@ -55,14 +59,17 @@ class EdgeAttentionPolicy(PointerPolicy):
         normalization: str | None = "none",
         distance_bias: bool = True,
         skip_query: bool = True,
+        hints: bool = False,
         tanh_clipping: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(env_name, tanh_clipping=tanh_clipping, **kwargs)
+        self.hints = self.env.features.hints if hints and distance_bias else None
         features = self.features
         self.num_heads = num_heads
         self.reads_edges = distance_bias and features.has_edges
         node_size = features.node_size + self.reads_edges * node_feature_count(features.depots > 0)
+        node_size += 0 if self.hints is None else self.hints.node_size
         self.embed_nodes = NodeEmbedding(node_size, require_count("embed_dim", embed_dim), features.depots)
         self.layers = nn.ModuleList(
             MultiHeadAttentionLayer(
@@ -81,6 +88,18 @@ class EdgeAttentionPolicy(PointerPolicy):
             self.head_scales = nn.ParameterList(scales.clone() for _ in range(num_encoder_layers + points))
         if self.reads_edges and points:
             self.pointer_scale = nn.Parameter(torch.tensor(5.0 / _SCALE_GAIN))
+        if self.hints is not None and self.hints.edge_size and points:
+            self.weigh_edges = nn.Linear(embed_dim, 2 * (self.hints.edge_size + 1))
+            nn.init.zeros_(self.weigh_edges.weight)
+            # At first the pointer follows the likely edges, and relies that much less on closeness.
+            self.weigh_edges.bias.data = torch.zeros_like(self.weigh_edges.bias)
+            self.weigh_edges.bias.data[0], self.weigh_edges.bias.data[-1] = 1.0, -1.0
+
+    @property
+    def features(self) -> Any:
+        """With the scalars of the `hints`."""
+        features, hints = super().features, vars(self).get("hints")
+        return HintedFeatures(features, hints) if hints is not None and hints.scalar_size else features
 
     def encode(self, td: TensorDict) -> tuple[Encoding, Tensor]:
         dtype, depots = self.embed_nodes.nodes.weight.dtype, self.features.count_depots(td)
@@ -88,6 +107,13 @@ class EdgeAttentionPolicy(PointerPolicy):
         if self.reads_edges and (costs := self.features.edges(td)) is not None:
             closeness, surroundings = describe_costs(costs.to(dtype), depots)
             nodes = torch.cat([nodes, surroundings], -1)
+        edge_hints, guides = None, [closeness]
+        if self.hints is not None:
+            node_hints, edge_hints = self.hints.describe(td)
+            nodes = torch.cat([nodes, node_hints.to(nodes.dtype)], -1)
+        if edge_hints is not None:
+            edge_hints = edge_hints.to(dtype)
+            guides += [edge_hints[:, 0].contiguous(), edge_hints[:, 0].mT.contiguous()]
         first = hidden = self.embed_nodes(nodes, depots)
         relations = normalize_relations(self.features.relations(td).to(dtype)) if self.messages else None
         bias = None
@@ -98,21 +124,21 @@ class EdgeAttentionPolicy(PointerPolicy):
             for index, layer in enumerate(self.layers):
                 if relations is not None:
                     hidden = self.messages[index](hidden, relations)
-                if closeness is not None:
-                    bias = EdgeBias(closeness, self.head_scales[index] * _SCALE_GAIN)
+                if (guide := guides[index % len(guides)]) is not None:
+                    bias = EdgeBias(guide, self.head_scales[index] * _SCALE_GAIN)
                 hidden = layer(hidden, edge_bias=bias)
-        return Encoding(hidden, closeness), first
+        return Encoding(hidden, closeness, edge_hints), first
 
     def make_tables(self, hidden: Encoding) -> DecoderCache | ScorerCache:
         if self.scorer is not None:
-            return self._make_cache(*hidden)
+            return self._make_cache(hidden.embeddings, hidden.closeness)
         cache = self._make_cache(hidden.embeddings)
         if hidden.closeness is None:
             return cache
-        return cache.replace(
-            {
-                "edges": hidden.closeness,
-                "edge_scales": self.head_scales[-1] * _SCALE_GAIN,
-                "logit_bias": hidden.closeness * (self.pointer_scale * _SCALE_GAIN),
-            }
-        )
+        logit_bias = hidden.closeness * (self.pointer_scale * _SCALE_GAIN)
+        if hidden.edge_hints is not None:
+            origins, ends = self.weigh_edges(hidden.embeddings).mT.contiguous().chunk(2, 1)  # [B, E + 1, N]
+            edges = torch.cat([hidden.edge_hints, hidden.closeness[:, None]], 1)
+            logit_bias = logit_bias + (edges * (origins[..., None] + ends[:, :, None])).sum(1)
+        scales = self.head_scales[-1] * _SCALE_GAIN
+        return cache.replace({"edges": hidden.closeness, "edge_scales": scales, "logit_bias": logit_bias})

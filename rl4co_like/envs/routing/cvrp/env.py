@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from rl4co_like.envs.common.base import class_or_env_method
-from rl4co_like.envs.common.features import Features, State
+from rl4co_like.envs.common.features import Features, Hints, State
 from rl4co_like.envs.common.generator import draw_standard
 from rl4co_like.envs.common.solving import from_numpy, to_numpy
 from rl4co_like.envs.common.tensors import FLOAT32_ROUNDING, unexpand
@@ -19,6 +19,7 @@ from rl4co_like.envs.routing.common.base import require_locations, require_point
 from rl4co_like.envs.routing.common.checks import in_load_units, require_loads_within, require_visits
 from rl4co_like.envs.routing.common.depots import VehicleRoutingEnv, unvisited
 from rl4co_like.envs.routing.common.generator import standard_locations
+from rl4co_like.envs.routing.common.hints import RouteHints
 from rl4co_like.envs.routing.cvrp.generator import CVRPGenerator, standard_capacity
 from rl4co_like.envs.routing.geometry import narrow_locations
 from rl4co_like.kernels.masks import at_most
@@ -34,6 +35,7 @@ class CVRPFeatures(Features):
     scalar_size = 1
     depots = 1
     coordinate_keys = ("locs", "depot")
+    hints: Hints | None = RouteHints()
 
     def nodes(self, state: State) -> Tensor:
         locs = state["locs"]

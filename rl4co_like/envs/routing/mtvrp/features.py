@@ -4,10 +4,36 @@ import torch
 from torch import Tensor
 
 from rl4co_like.envs.common.features import State
+from rl4co_like.envs.common.tensors import pairwise_distances, rows_of
 from rl4co_like.envs.routing.common import windows
 from rl4co_like.envs.routing.common.depots import DepotTourFeatures
+from rl4co_like.envs.routing.common.hints import Legs, SuccessorHints
 from rl4co_like.envs.routing.mtvrp.instances import HAULS, MIXED, count_depots
 from rl4co_like.envs.routing.mtvrp.limits import LENGTH_KEYS
+
+
+class MTVRPHints(SuccessorHints):
+    """Adds the way from the vehicle to its own depot, where that is charged."""
+
+    scalar_size = SuccessorHints.scalar_size + 2
+
+    def legs(self, state: State) -> Legs:
+        distances, way_out = pairwise_distances(state["locs"], state["locs"]), state["distances"]
+        comes_last = _backhaul_order(state, state["backhaul_units"] > 0) == 1
+        allowed = way_out[:, :, None] + distances <= state["longest_arrival"][:, None]
+        allowed &= ~comes_last[:, :, None] | (state["linehaul_units"] == 0)[:, None]
+        speed = state["speed"].to(distances.dtype)
+        times = distances / speed[:, :, None], way_out / speed, state["way_home"] / speed
+        return Legs(*times, state["service_time"], allowed, count_depots(state))
+
+    def load(self, state: State) -> Tensor:
+        return state["linehaul_load"].maximum(state["backhaul_load"]) / state["load_limit"]
+
+    def scalars(self, state: State) -> Tensor:
+        locs = state["locs"]
+        home = rows_of(locs, state["current_depot"]) if "current_depot" in state else locs[..., :1, :]
+        way = (home - rows_of(locs, state["current_node"])).squeeze(-2)
+        return torch.cat([super().scalars(state), way * (3 * ~state["open_route"] / state["extent"])], -1)
 
 
 class MTVRPFeatures(DepotTourFeatures):
@@ -22,6 +48,7 @@ class MTVRPFeatures(DepotTourFeatures):
     has_lengths = True
     length_keys = ("distance_limit", "duration_limit", "service_time", "time_windows", *LENGTH_KEYS)
     coordinate_keys = ("locs",)
+    hints = MTVRPHints()
 
     def count_depots(self, state: State) -> int:
         return count_depots(state)
