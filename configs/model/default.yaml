@@ -1,32 +1,33 @@
 # Our default method, which learns the most per second. Its schedule follows the run's limit.
+# `auto` is chosen from trainer.max_time, the device and the env. A run's config.yaml has the values.
 name: default
 algorithm: pomo
 policy: EdgeAttentionPolicy
 policy_kwargs:
-  embed_dim: 64
-  num_encoder_layers: 4
+  embed_dim: auto
+  num_encoder_layers: auto
   num_heads: 4
-  feedforward_hidden: 128
+  feedforward_hidden: auto
   normalization: none
   distance_bias: true
   skip_query: true
-  hints: true
+  hints: auto
   scorer_width: 32
-num_starts: 32
+num_starts: auto
 force_starts: null # Where the env says that any start will do; else plain samples.
 num_augment: 1
 leader_weight: 1.0
-preference_scale: 0.02 # null: POMO's policy gradient.
-entropy_weight: 0.01
-batch_size: 8
+preference_scale: auto # null is POMO's policy gradient.
+entropy_weight: auto
+batch_size: auto
 val_batch_size: 32
 test_batch_size: null
-train_data_size: 4_000
+train_data_size: auto
 val_data_size: 64
 test_data_size: 1_000
 optimizer: Muon
 optimizer_kwargs:
-  lr: 4e-3
+  lr: auto
   weight_decay: 0.05
 lr_scheduler: WarmupDecay
 lr_scheduler_kwargs: null

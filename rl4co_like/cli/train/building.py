@@ -14,6 +14,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from omegaconf import DictConfig, OmegaConf
 from torch import compiler, nn, set_float32_matmul_precision
 
+from rl4co_like.cli.train.budget import resolve_auto
 from rl4co_like.cli.train.overrides import key_of
 from rl4co_like.data.archives import wrap_read_errors
 from rl4co_like.envs import RL4COEnvBase, get_env
@@ -66,7 +67,9 @@ def build_env(config: DictConfig) -> RL4COEnvBase:
 
 def build_model(config: DictConfig, checkpoint: dict[str, Any] | None = None) -> RL4COLitModule:
     """The env and the algorithm that the config describes. `checkpoint` is what it will resume from."""
-    env, section, stored = build_env(config), _plain(config.model), {}
+    env = build_env(config)
+    resolve_auto(config, env, checkpoint)
+    section, stored = _plain(config.model), {}
     algorithm, policy = section.pop("algorithm", None), section.get("policy")
     section.pop("name", None)
     if config.init_weights is not None or _has_target(policy):

@@ -20,6 +20,8 @@ from rl4co_like.models.training.requirements import overrides, refuse_unused
 
 _TIE = 1e-6
 """Rewards that differ by less than this share are one solution's, summed in another order."""
+_MIN_ENTROPY = 0.1
+"""Keeps the slope of the root finite."""
 
 
 class POMO(BestOfMany):
@@ -29,7 +31,8 @@ class POMO(BestOfMany):
 
     With `preference_scale` the loss is that of preference optimisation (Pan et al., 2025, their alpha): of
     each two episodes the better should be the likelier. Only the order of the rewards counts then.
-    `entropy_weight` rewards an episode's entropy, which keeps the samples apart.
+    `entropy_weight` rewards the square root of an instance's mean entropy, which keeps its episodes apart.
+    The spread of their rewards grows as that root does, so one weight suits every size.
     """
 
     name = "pomo"
@@ -92,7 +95,8 @@ class POMO(BestOfMany):
         if self.entropy_weight:
             if out.get("entropy") is None:
                 raise InputError("entropy_weight needs a policy that returns its entropy")
-            out["loss"] = out["loss"] - self.entropy_weight * out["entropy"].mean()
+            entropy = from_flat(out["entropy"], len(td)).mean(1)
+            out["loss"] = out["loss"] - self.entropy_weight * (entropy + _MIN_ENTROPY).sqrt().mean()
         return out
 
     def entropy_option(self, phase: str) -> dict[str, bool]:

@@ -61,21 +61,20 @@ class Decoder:
                 batch.update(fit_points(batch, keys, batch.batch_size))
         return self.env.reset(batch.to(self.device))
 
-    def episodes(self, state: TensorDict, count: int, forced: int = 0) -> Tensor:
+    def episodes(self, state: TensorDict, count: int, forced: int = 0, greedy: bool = True) -> Tensor:
         """Actions `[count, B, T]`: the greedy episodes first, from as many starts as help, then samples.
 
         Each begins with the actions 0 to `forced - 1`.
+        Without `greedy`, all are of one kind, and take one pass.
         """
         prefix = torch.arange(forced, device=self.device).expand(count, len(state), -1)
         for step in range(forced):
             state = self.env.step(state.copy().set("action", prefix[0, :, step].clone()))["next"]
         anywhere = self.env.features.starts_anywhere and not forced
         starts = min(count, self.env.get_num_starts(state)) if anywhere else 1
-        runs: list[dict[str, Any]] = [
-            {"decode_type": "multistart_greedy", "num_starts": starts}
-            if anywhere
-            else {"decode_type": "greedy"}
-        ]
+        starts = starts if greedy or starts == count else 0
+        multistart = {"decode_type": "multistart_greedy", "num_starts": starts}
+        runs: list[dict[str, Any]] = [multistart if anywhere else {"decode_type": "greedy"}] * (starts > 0)
         if count > starts:
             runs.append({"decode_type": "sampling", "num_samples": count - starts})
         with evaluating(self.policy), self._seeded():

@@ -5,7 +5,7 @@ import numpy as np
 from rl4co_like.problems import RoutingInstance, Tour
 from rl4co_like.problems.fields import Floats, Integers
 from rl4co_like.solving.construction.decoder import Decoder
-from rl4co_like.solving.construction.parts import best_walks
+from rl4co_like.solving.construction.parts import WORK, Effort, best_walks
 
 
 def construct_round_trip(instance: RoutingInstance, decoder: Decoder) -> Tour:
@@ -26,5 +26,7 @@ def construct_round_trip(instance: RoutingInstance, decoder: Decoder) -> Tour:
         return [-scores[cut_short(walks)].sum(-1)]
 
     nodes = np.roll(np.arange(instance.size), -depot)
-    [walk] = cut_short(np.array(best_walks(instance, decoder, [nodes], score)))
+    [walk] = cut_short(
+        np.array(best_walks(instance, decoder, [nodes], score, Effort.within(WORK, [nodes], decoder)))
+    )
     return [depot, *walk[walk != depot].tolist()]

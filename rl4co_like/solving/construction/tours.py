@@ -1,4 +1,4 @@
-"""A policy's tour. A large instance is solved cell by cell, then once more in stretches along that tour."""
+"""A policy's tour. A large instance is solved cell by cell, and then pieces of the tour are rebuilt."""
 
 from collections.abc import Sequence
 
@@ -7,11 +7,12 @@ import numpy as np
 from rl4co_like.problems import RoutingInstance, Tour
 from rl4co_like.problems.fields import Floats, Integers
 from rl4co_like.solving.construction.decoder import Decoder, to_batch
-from rl4co_like.solving.construction.parts import WORK, best_walks, points_of
+from rl4co_like.solving.construction.parts import Effort, best_walks, points_of
+from rl4co_like.solving.construction.reconstruction import rebuild_stretches, reorder_segments
 
-MAX_IN_ONE_PASS = 140
+WORK = 6 * 10**7
+MATRIX_WORK = 10**6
 CELL_NODES = 400
-STRETCH_NODES = 70
 
 
 def construct_tour(instance: RoutingInstance, decoder: Decoder) -> Tour:
@@ -22,24 +23,20 @@ def construct_tour(instance: RoutingInstance, decoder: Decoder) -> Tour:
         return nodes.tolist()
     points = points_of(instance, decoder.env.name) if decoder.env.features.coordinate_keys else None
 
-    def tours(parts: Sequence[Integers], work: float, edge: bool = False) -> list[Integers]:
+    def tours(parts: Sequence[Integers], edge: bool = False) -> list[Integers]:
         length = instance.distances.tour_length
-        return best_walks(instance, decoder, parts, lambda _, walks: [length(walks)], work=work, edge=edge)
+        effort = Effort.within(MATRIX_WORK if points is None else WORK, parts, decoder)
+        return best_walks(instance, decoder, parts, lambda _, walks: [length(walks)], effort, edge)
 
-    in_stretches = points is not None and instance.size > MAX_IN_ONE_PASS
-    work = WORK / 2 if in_stretches else WORK
+    edge = _longest_fixed_edge(instance)
     if points is None or instance.size <= CELL_NODES:
-        edge = _longest_fixed_edge(instance)
-        [tour] = tours([np.concatenate([edge, np.delete(nodes, edge)])], work, edge=len(edge) > 0)
-        tour = np.roll(tour, -1)  # That edge now lies between the last stretch and the first.
+        [tour] = tours([np.concatenate([edge, np.delete(nodes, edge)])], edge=len(edge) > 0)
+        tour = np.roll(tour, -1)  # That edge now leads from the last node to the first, where it stays.
     else:
         cells = split_into_cells(points, nodes, -(-instance.size // CELL_NODES))
-        tour = join_tours(instance, points, tours(cells, work))
-    if in_stretches:
-        # A stretch with its two ends joined is a small tour in which that edge is forced.
-        stretches = np.array_split(tour, -(-instance.size // STRETCH_NODES))
-        rebuilt = tours([np.roll(stretch, 1) for stretch in stretches], work, edge=True)
-        tour = np.concatenate([_shorter(instance, *pair) for pair in zip(stretches, rebuilt, strict=True)])
+        tour = join_tours(instance, points, tours(cells))
+    rebuild = reorder_segments if points is None else rebuild_stretches
+    tour = rebuild(instance, decoder, tour, keeps_ends=len(edge) > 0)
     return np.roll(tour, -int(tour.argmin())).tolist()
 
 
@@ -76,13 +73,6 @@ def join_tours(instance: RoutingInstance, points: Floats, tours: Sequence[Intege
             options.append((added[place], place + 1, np.roll(other, -entries[place])))
     _, place, detour = min(options, key=lambda option: option[0])
     return np.concatenate([first[:place], detour, first[place:]])
-
-
-def _shorter(instance: RoutingInstance, stretch: Integers, rebuilt: Integers) -> Integers:
-    """The shorter path between the stretch's ends. `rebuilt` is a tour that begins with both of them."""
-    path, length = np.roll(rebuilt, -1), instance.distances.tour_length
-    path = path if path[0] == stretch[0] else path[::-1]
-    return path if length(path) < length(stretch) else stretch
 
 
 def _longest_fixed_edge(instance: RoutingInstance) -> Integers:

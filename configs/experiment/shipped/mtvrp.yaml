@@ -15,7 +15,7 @@ model:
     feedforward_hidden: 256
   batch_size: 32
   num_starts: 16
-  entropy_weight: 0.01
+  entropy_weight: 0.08
   train_data_size: 32_000
   optimizer_kwargs:
     lr: 3e-3
