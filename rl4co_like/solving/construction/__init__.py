@@ -10,6 +10,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rl4co_like.envs import RL4COEnvBase, get_env
+from rl4co_like.models.policies.evaluation import evaluating
 from rl4co_like.problems import Instance, RoutingInstance, Solution
 from rl4co_like.solving.construction.decoder import Decoder, require_size, to_batch
 from rl4co_like.solving.construction.orienteering import construct_round_trip
@@ -32,7 +33,11 @@ def construct(instance: Instance, policy: Any, seed: int) -> Solution:
     Raises:
         UnsupportedInstanceError: If the policy's env cannot express the instance, or it is too large.
     """
-    decoder = Decoder(policy, instance.problem, seed)
+    with evaluating(policy):
+        return _construct(instance, Decoder(policy, instance.problem, seed))
+
+
+def _construct(instance: Instance, decoder: Decoder) -> Solution:
     env = decoder.env
     if isinstance(instance, RoutingInstance):
         # These score episodes by the file's own lengths, and split large instances.

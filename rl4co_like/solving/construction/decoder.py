@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from rl4co_like.envs import RL4COEnvBase, get_env
 from rl4co_like.envs.common.coordinates import extent, fit_points, join_points
-from rl4co_like.models.policies.evaluation import evaluating, join_solutions
+from rl4co_like.models.policies.evaluation import join_solutions
 from rl4co_like.problems import Instance, UnsupportedInstanceError
 from rl4co_like.problems.fields import Floats
 
@@ -36,7 +36,7 @@ def to_batch(env: RL4COEnvBase, instances: Sequence[Instance]) -> TensorDict:
 
 
 class Decoder:
-    """A policy on the env that it was trained on. All its random choices follow from `seed`."""
+    """A policy on the env that it was trained on, for use under `evaluating`. Its choices follow from `seed`."""
 
     def __init__(self, policy: nn.Module, problem: str, seed: int) -> None:
         self.policy = policy
@@ -53,12 +53,14 @@ class Decoder:
             for key in keys:
                 points = (batch[key].reshape(len(batch), -1, 2) - centre) @ torch.from_numpy(maps)
                 batch[key] = (points + centre).reshape(batch[key].shape)
-            # A part fills the unit square, as in training, unless its lengths cannot follow.
+            # A part fills the square of the training data, unless its lengths cannot follow.
             if features.length_keys or not features.has_lengths:
-                side = extent(join_points(batch, keys, batch.batch_size)).squeeze(-1)
+                low, high, _ = getattr(self.policy, "training_scale", None) or (0.0, 1.0, 0.0)
+                unit = extent(join_points(batch, keys, batch.batch_size)).squeeze(-1) / (high - low)
                 for key in set(features.length_keys) & set(batch.keys()):
-                    batch[key] = (batch[key].movedim(0, -1) / side).movedim(-1, 0)
-                batch.update(fit_points(batch, keys, batch.batch_size))
+                    batch[key] = (batch[key].movedim(0, -1) / unit).movedim(-1, 0)
+                for key, points in fit_points(batch, keys, batch.batch_size).items():
+                    batch[key] = points * (high - low) + low
         return self.env.reset(batch.to(self.device))
 
     def episodes(self, state: TensorDict, count: int, forced: int = 0, greedy: bool = True) -> Tensor:
@@ -77,7 +79,7 @@ class Decoder:
         runs: list[dict[str, Any]] = [multistart if anywhere else {"decode_type": "greedy"}] * (starts > 0)
         if count > starts:
             runs.append({"decode_type": "sampling", "num_samples": count - starts})
-        with evaluating(self.policy), self._seeded():
+        with self._seeded():
             outputs = [self.policy(state, self.env, phase="test", calc_reward=False, **run) for run in runs]
         actions = join_solutions(self.env, [output["actions"] for output in outputs])
         return torch.cat([prefix, actions.unflatten(0, (count, len(state)))], -1)

@@ -20,8 +20,8 @@ _ENCODING = 16
 """The episodes that take as long as encoding an augmentation."""
 _MIN_EPISODES, _USUAL_EPISODES, _MAX_EPISODES = 4, 32, 128
 _MAX_AUGMENTATIONS = 32
-_PAIRS_AT_ONCE = 2**21
-"""Pairs of nodes in one batch, which then takes about 300 MB."""
+_PAIRS_AT_ONCE = 2**20
+"""Pairs of nodes in one batch, which then takes up to about 300 MB."""
 _GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
 
 Score = Callable[[int, Integers], Sequence[Floats | Integers]]

@@ -152,7 +152,7 @@ def reorder_segments(
 def _draw_cuts(
     tour: Integers, candidates: Integers, count: int, keeps_ends: bool, random: np.random.Generator
 ) -> Integers:
-    """`count` places after which to cut, in order. A node's cut is followed by that before a candidate of it."""
+    """`count` places after which to cut, in order. A cut leads on to one before a cheap successor."""
     before = (np.argsort(tour) - 1) % len(tour)
     steps, cuts = 4 * count, []
     place = random.integers(len(tour))
