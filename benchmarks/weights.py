@@ -52,7 +52,7 @@ def main() -> None:
         env, policy = get_env(problem), load_policy(arguments.policy or problem)
         sets, began, gaps = test_sets(*ROWS[row], arguments.count), time.perf_counter(), {}
         for name, instances in sets.items():
-            reward = best_solutions(policy, env, instances, "multistart", augment=8)[1]
+            reward = best_solutions(policy, env, instances, "multistart", num_augment=8)[1]
             gaps[name] = gaps_to(env, reward, instances["reference_cost"]).mean().item()
         count = sum(map(len, sets.values()))
         each = ", ".join(f"{name} {gap:.2f}" for name, gap in gaps.items() if len(gaps) > 1)

@@ -19,7 +19,7 @@ from rl4co_like.models.policies.edge_attention import EdgeAttentionPolicy
 from rl4co_like.models.policies.weights import save_policy
 from rl4co_like.solvers import initial_solution
 from rl4co_like.solving import Solver, construction, policies, verify
-from rl4co_like.solving.construction import decoder, parts, routes, tours
+from rl4co_like.solving.construction import decoder, parts, reconstruction, routes, tours
 
 
 @pytest.fixture(autouse=True)
@@ -27,6 +27,8 @@ def little_work(monkeypatch):
     for module in (routes, tours):
         monkeypatch.setattr(module, "WORK", 4 * 10**5)
     monkeypatch.setattr(construction, "MAX_EPISODES", 32)
+    monkeypatch.setattr(reconstruction, "MAX_ROUNDS", 4)
+    monkeypatch.setattr(reconstruction, "NODES_PER_ROUND", 300)
 
 
 def untrained(problem, distance_bias=False, **env_options):
@@ -221,6 +223,45 @@ def test_large_instances_are_solved_well_in_parts(monkeypatch, problem):
     assert result.feasible and max(sizes) < 700
     if problem != "cvrptw":
         assert result.cost < 1.1 * verify(instance, initial_solution(instance)[1]).cost
+
+
+def generated(problem, size, seed=0, **options):
+    env = get_env(problem, generator_params={"num_loc": size, **options})
+    return env.to_instance(env.reset(env.generate(1, seed=seed))[0])
+
+
+@pytest.mark.parametrize("problem", ["tsp", "atsp"])
+@pytest.mark.parametrize("keeps_ends", [False, True])
+def test_rebuilding_shortens_a_poor_tour_and_never_lengthens_a_good_one(problem, keeps_ends):
+    instance = generated(problem, 70)
+    rebuild = reconstruction.rebuild_stretches if problem == "tsp" else reconstruction.reorder_segments
+    length, best = instance.distances.tour_length, Solver(use_policy=False, time_limit=0.1).solve(instance)
+    with torch.no_grad():
+        for tour, share in ((np.arange(70), 0.6), (np.array(best.solution), 1 + 1e-12)):
+            rebuilt = rebuild(instance, decoder.Decoder(load_policy(problem), problem, 0), tour, keeps_ends)
+            assert sorted(rebuilt) == sorted(tour) and length(rebuilt) <= share * length(tour)
+            assert not keeps_ends or (rebuilt[0], rebuilt[-1]) == (tour[0], tour[-1])
+
+
+@pytest.mark.parametrize("variant", ["cvrp", "ovrp", "vrpbl", "ovrpmbtw"])
+def test_rebuilding_improves_routes_and_keeps_their_rules(variant):
+    instance = generated("mtvrp", 60, variant_preset=variant)
+    each_alone = [[customer] for customer in range(1, 61)]
+    best = Solver(use_policy=False, time_limit=0.1).solve(instance).solution
+    with torch.no_grad():
+        for start, share in ((each_alone, 0.8), (best, 1 + 1e-12)):
+            policy = decoder.Decoder(load_policy("mtvrp"), "mtvrp", 0)
+            verdict = verify(instance, reconstruction.rebuild_routes(instance, policy, start, 1.0))
+            assert verdict.feasible and verdict.cost <= share * verify(instance, start).cost
+
+
+@pytest.mark.parametrize("size", [1, 90, 450])
+@pytest.mark.parametrize("variant", ["ovrpbl", "mdcvrp", "mdovrpmbltw"])
+def test_the_generalist_starts_every_kind_of_variant(variant, size):
+    instance = generated("mtvrp", size, variant_preset=variant)
+    result = Solver(time_limit=0).solve(instance)
+    assert (result.start, result.feasible) == ("policy mtvrp", True)
+    assert result.cost < 1.15 * verify(instance, initial_solution(instance)[1]).cost
 
 
 def test_a_policy_on_coordinates_refuses_a_matrix():

@@ -1,11 +1,11 @@
 # @package _global_
-# The shipped mtvrp weights: one policy for all 48 variants. Later stages take larger instances and lower rates.
+# The shipped generalist: one policy for all 48 variants. It first trains on small instances, which are cheap.
 defaults:
   - override /env: mtvrp
 
 env:
   generator_params:
-    num_loc: [20, 60]
+    num_loc: [40, 100]
     variant_preset: all48
     max_distance_limit: 2.8
 model:
@@ -13,9 +13,9 @@ model:
     embed_dim: 64
     num_encoder_layers: 6
     feedforward_hidden: 256
-  batch_size: 32
+  batch_size: 48
   num_starts: 16
-  entropy_weight: 0.08
-  train_data_size: 32_000
+  entropy_weight: 0.1
+  train_data_size: 24_000
   optimizer_kwargs:
-    lr: 3e-3
+    lr: 2.5e-3
