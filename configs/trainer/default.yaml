@@ -2,7 +2,7 @@
 accelerator: auto
 devices: 1
 num_nodes: 1
-precision: auto # bf16-mixed on a GPU that has it natively, and 32-true elsewhere.
+precision: auto # bf16-mixed where it is native: on a GPU, and for model=am on a CPU. Else 32-true.
 # The first limit to be reached ends the run. With none, it is 100 epochs.
 max_time: null # DD:HH:MM:SS
 max_steps: -1

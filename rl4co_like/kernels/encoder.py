@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear, scaled_dot_product_attention
+from torch.nn.functional import linear, pad, scaled_dot_product_attention
 
 from rl4co_like.kernels.cache import require_shape
 from rl4co_like.kernels.reference import split_heads
@@ -144,6 +144,28 @@ def cross_attention(queries: Tensor, keys: Tensor, values: Tensor, heads: int, m
     return Attention.apply(
         heads, (1 - allowed).float(), queries.new_full((heads,), MASKED), queries, keys, values
     )
+
+
+def mix_scores(scores: Tensor, entries: Tensor, weights: Tensor) -> Tensor:
+    """Each head's small network on its `scores [B, H, P]` and on the shared `entries [B, K, P]`, `[B, H, P]`.
+
+    `weights [H, U, K + 3]` are each rectified unit's factors for those, its bias, and its factor in the sum.
+    """
+    (batch, heads, pairs), channels = scores.shape, entries.shape[1]
+    require_shape("entries", entries, (batch, channels, pairs))
+    require_shape("the mixer's weights", weights, (heads, weights.shape[1], channels + 3))
+    exact = scores.float() if scores.is_cpu and scores.dtype == torch.bfloat16 else scores
+    if _kernels_serve(0, exact, entries, weights) and not entries.requires_grad:
+        from rl4co_like.kernels.cpu.mixer import Mixer
+
+        spare = -pairs % _WIDEST_VECTOR
+        padded = (pad(each, (0, spare)) if spare else each for each in (exact, entries))
+        return Mixer.apply(*padded, weights)[..., :pairs].to(scores.dtype)
+    # The constant channel is the bias. With the pairs last, torch's products run along rows.
+    shared = pad(entries.transpose(0, 1).flatten(1), (0, 0, 0, 1), value=1.0).expand(heads, -1, -1)
+    inputs = torch.cat([scores.transpose(0, 1).reshape(heads, 1, -1), shared.to(scores.dtype)], 1)
+    mixed = weights[..., -1:].mT @ (weights[..., :-1] @ inputs).relu_()
+    return mixed.view(heads, batch, pairs).transpose(0, 1)
 
 
 def instance_norm(hidden: Tensor, weight: Tensor, bias: Tensor, epsilon: float = 1e-5) -> Tensor:

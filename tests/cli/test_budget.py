@@ -17,13 +17,16 @@ class Shaped(POMO):
         return advantage.sign()
 
 
+def composed(line):
+    with initialize_config_dir(str(config_folder()), version_base="1.3"):
+        return compose("main", ["trainer.accelerator=cpu", *line.split()])
+
+
 @pytest.fixture
 def built(monkeypatch):
     def build(line, threads=2):
         monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
-        with initialize_config_dir(str(config_folder()), version_base="1.3"):
-            config = compose("main", ["trainer.accelerator=cpu", *line.split()])
-        model = build_model(config)
+        model = build_model(config := composed(line))
         assert "auto" not in OmegaConf.to_yaml(config.model)
         return model
 
@@ -59,6 +62,22 @@ def test_a_given_value_stays(built):
 def test_a_users_own_loss_is_not_replaced(built, own):
     assert built("").preference_scale and built("").entropy_weight
     assert (built(own).preference_scale, built(own).entropy_weight) == (None, 0)
+
+
+@pytest.mark.parametrize(
+    ("line", "is_native", "precision"),
+    [
+        ("model=am", True, "bf16-mixed"),
+        ("model=am", False, "auto"),
+        ("model=am trainer.precision=32-true", True, "32-true"),
+        ("model=am model.batch_size=16", True, "auto"),
+        ("model=pomo", True, "auto"),
+    ],
+)
+def test_bfloat16_is_chosen_on_a_cpu_only_where_it_wins(monkeypatch, line, is_native, precision):
+    monkeypatch.setattr("rl4co_like.kernels.cpu.vectors.HAS_BFLOAT16", is_native)
+    build_model(config := composed(line))
+    assert config.trainer.precision == precision
 
 
 def test_a_resumed_run_keeps_its_recipe_under_a_new_limit(command):

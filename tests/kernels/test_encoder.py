@@ -9,7 +9,14 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from rl4co_like.kernels.cpu.normalization import normalize
 from rl4co_like.kernels.cpu.vectors import HAS_BFLOAT16, HAS_MATRIX_UNIT
-from rl4co_like.kernels.encoder import cross_attention, dense, instance_norm, self_attention, use_kernels
+from rl4co_like.kernels.encoder import (
+    cross_attention,
+    dense,
+    instance_norm,
+    mix_scores,
+    self_attention,
+    use_kernels,
+)
 from rl4co_like.kernels.reference import split_heads
 
 pytestmark = pytest.mark.usefixtures("guarded_memory")
@@ -62,6 +69,20 @@ def test_instance_norm(seed, batch, nodes, width, fused):
         ours = instance_norm(*inputs)
     assert ("InstanceNorm" in ours.grad_fn.name()) == fused
     assert_same_with_gradients(ours, exact, inputs)
+
+
+@given(seeds, batches, node_counts, st.integers(1, 5), st.integers(1, 3), st.booleans())
+def test_mixing_scores(seed, batch, pairs, heads, channels, fused):
+    torch.manual_seed(seed)
+    # Whole numbers keep the rectifier's inputs exact.
+    shapes = [(batch, heads, pairs), (heads, 7, channels + 3), (batch, channels, pairs)]
+    scores, weights, entries = (torch.randint(-3, 4, shape).float() for shape in shapes)
+    inputs = [scores.requires_grad_(), weights.requires_grad_()]
+    hidden = torch.einsum("bhp,hu->bhup", scores, weights[..., 0]) + weights[..., -2, None]
+    hidden = hidden + torch.einsum("bkp,huk->bhup", entries, weights[..., 1:-2])
+    with use_kernels(fused):
+        ours = mix_scores(scores, entries, weights)
+    assert_same_with_gradients(ours, (hidden.relu() * weights[..., -1:]).sum(2), inputs)
 
 
 @given(seeds, st.integers(700, 900), st.lists(st.sampled_from([32, 64, 96]), min_size=1, max_size=2))

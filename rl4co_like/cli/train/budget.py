@@ -1,4 +1,4 @@
-"""What `auto` means in the default model's config: a network, batch and rate that suit the run's budget."""
+"""What `auto` means in a config: a network, batch, rate and precision that suit the run's budget."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -8,6 +8,8 @@ import torch
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from rl4co_like.envs import RL4COEnvBase
+from rl4co_like.models.algorithms.reinforce import AttentionModel
+from rl4co_like.models.policies.attention_model import AttentionModelPolicy
 from rl4co_like.models.policies.weights import HEADER_KEY
 
 AUTO = "auto"
@@ -37,6 +39,7 @@ GPU_CORES = 50
 _SECONDS_WITHOUT_LIMIT = 15
 _SCORER_COST = 8
 """Of an env with dynamic features, against one on the kernels."""
+_MIN_BFLOAT16_BATCH = 256
 _STEPS_PER_EPOCH, _MIN_EPOCH = 250, 4000
 
 
@@ -53,6 +56,17 @@ def resolve_auto(config: DictConfig, env: RL4COEnvBase, checkpoint: Mapping[str,
     _fill(config.model, values)
 
 
+def resolve_precision(config: DictConfig, model: Any) -> None:
+    """Choose bfloat16 where it wins on a CPU: for the stock attention model, which is mostly dense."""
+    is_stock = type(model) is AttentionModel and type(model.policy) is AttentionModelPolicy
+    if not is_stock or "_target_" in str(config.model) or model.train_batch_size < _MIN_BFLOAT16_BATCH:
+        return
+    from rl4co_like.kernels.cpu.vectors import HAS_BFLOAT16
+
+    if HAS_BFLOAT16 and config.trainer.get("precision") == AUTO and not _has_gpu(config.trainer):
+        config.trainer.precision = "bf16-mixed"
+
+
 def _fill(section: DictConfig, values: Mapping[str, Any]) -> None:
     raw: Any = OmegaConf.to_container(section)
     with open_dict(section):
@@ -67,7 +81,9 @@ def _fill(section: DictConfig, values: Mapping[str, Any]) -> None:
 
 
 def _choose(config: DictConfig, env: RL4COEnvBase) -> dict[str, Any]:
-    budget = _seconds(config.trainer) * _cores(config.trainer) / _cost(env)
+    # Of one process, since each rank takes a batch of its own.
+    cores = GPU_CORES if _has_gpu(config.trainer) else torch.get_num_threads()
+    budget = _seconds(config.trainer) * cores / _cost(env)
     recipe = [each for each in RECIPES if each.least_budget <= budget][-1]
     policy: dict[str, Any] = {
         "embed_dim": recipe.embed_dim,
@@ -106,11 +122,9 @@ def _seconds(trainer: DictConfig) -> float:
         return _SECONDS_WITHOUT_LIMIT
 
 
-def _cores(trainer: DictConfig) -> float:
-    """Of one process, since each rank takes a batch of its own."""
+def _has_gpu(trainer: DictConfig) -> bool:
     accelerator = trainer.get("accelerator", AUTO)
-    has_gpu = accelerator in ("gpu", "cuda") or (accelerator == AUTO and torch.cuda.device_count() > 0)
-    return GPU_CORES if has_gpu else torch.get_num_threads()
+    return accelerator in ("gpu", "cuda") or (accelerator == AUTO and torch.cuda.device_count() > 0)
 
 
 def _cost(env: RL4COEnvBase) -> float:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from rl4co_like.envs.common.features import Features
 from rl4co_like.errors import InputError, require_count, require_known
+from rl4co_like.kernels.encoder import mix_scores
 from rl4co_like.kernels.reference import split_heads
 from rl4co_like.models.nn.attention import require_heads
 from rl4co_like.models.nn.embeddings import centre, features_of
@@ -51,12 +52,9 @@ class MixedScoreBlock(nn.Module):
         key, value = (
             split_heads(part, self.heads) for part in apply_linear(self.key_and_value, others).chunk(2, -1)
         )
-        scores = (query @ key.mT * query.shape[-1] ** -0.5).transpose(0, 1)  # [H, B, R, C]
-        # The constant channel is the mixer's bias.
-        entries = nn.functional.pad(matrix, (0, 1), value=1.0).flatten(0, 2).T.expand(self.heads, -1, -1)
-        # With the pairs last, torch's products run along rows and not across a few channels.
-        pairs = torch.cat([scores.reshape(self.heads, 1, -1), entries.to(scores.dtype)], 1)
-        mixed = (self.unmix.mT @ (self.mix.mT @ pairs).relu_()).view(scores.shape).transpose(0, 1)
+        scores = query @ key.mT * query.shape[-1] ** -0.5
+        weights = torch.cat([self.mix.mT, self.unmix], -1)
+        mixed = mix_scores(scores.flatten(2), matrix.flatten(1, 2).mT, weights).unflatten(2, scores.shape[2:])
         if mask is not None:
             mixed = mixed.masked_fill(~mask.unsqueeze(1), torch.finfo(mixed.dtype).min)
         attended = (mixed.softmax(-1) @ value).transpose(1, 2).flatten(2)

@@ -47,7 +47,7 @@ class HierarchicalPolicy(EdgeAttentionPolicy):
             raise InputError(
                 f"action_paths must be {expected}, not {[len(tree.branches[0]), len(tree.sizes)]}"
             )
-        cache = self._make_cache(*hidden)
+        cache = self._make_cache(hidden.embeddings, hidden.closeness)
         upper: list[Any] = list(self.upper_scorers)
         upper_caches = [each.prepare(cache.nodes[:, :-1], hidden.closeness) for each in upper]
 

@@ -36,7 +36,7 @@ def to_batch(env: RL4COEnvBase, instances: Sequence[Instance]) -> TensorDict:
 
 
 class Decoder:
-    """A policy on the env that it was trained on, for use under `evaluating`. Its choices follow from `seed`."""
+    """A policy on its own env, for use under `evaluating`. Its choices follow from `seed`."""
 
     def __init__(self, policy: nn.Module, problem: str, seed: int) -> None:
         self.policy = policy

@@ -1,6 +1,7 @@
 """A policy's vehicle routes. A large instance is solved by sectors, and then groups of routes are rebuilt."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,8 +21,10 @@ _MAX_SECTOR = 1000
 
 def splits_into_sectors(instance: RoutingInstance) -> bool:
     """Whether equal vehicles serve single customers, at the cost of their length."""
-    is_plain = instance.has_routes and instance.visits_all and instance.pairs is None and not instance.min_max
-    return is_plain and (instance.fleet is None or instance.problem == "mtvrp")
+    if not instance.has_routes or not instance.visits_all or instance.pairs is not None or instance.min_max:
+        return False
+    kinds = {replace(each, count=None, depot=0) for each in instance.fleet or ()}
+    return not kinds or (len(kinds) == 1 and len(instance.depots) > 1 and not kinds.pop().fixed_cost)
 
 
 def construct_routes(instance: RoutingInstance, decoder: Decoder) -> Routes:
