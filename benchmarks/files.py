@@ -116,6 +116,7 @@ def measure(task: Row, file: Path, best_known: Path) -> Row:
         solver.time_limit = task["time_limit"]
         result = solver.solve(instance)
         costs, seconds = [result.cost] * result.feasible, result.seconds
+        extra["by_rule"] = solver.policies is not None and result.start.startswith("rule")
         if getattr(instance, "vehicles_first", False) and (published := file.with_suffix(".sol")).exists():
             routes = read_solution(published, instance).solution
             extra["more_routes"] = sum(map(bool, result.solution)) - sum(map(bool, routes))
@@ -166,6 +167,8 @@ def describe(rows: list[Row]) -> str:
     ]
     if missing:
         notes.append(f"{missing} infeasible or without a gap")
+    if by_rule := sum(row.get("by_rule", False) for row in rows):
+        notes.append(f"{by_rule} started by the rule")
     if more := sum(row.get("more_routes", 0) > 0 for row in rows):
         notes.append(f"{more} left out for more routes than published")
     return f"{f'{fmean(gaps):.2f}% ' if gaps else ''}({', '.join(notes)})"

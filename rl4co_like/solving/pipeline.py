@@ -139,6 +139,16 @@ class Solver:
                 continue
             if getattr(instance, "fixed_edges", None) is not None:
                 solution = search(instance, solution, seconds=0) or solution
+            # A shipped policy knows no fleet limit, and measures straight lines.
+            is_given = self.policies is not None and self.policies.starter() is not None
+            if (
+                not is_given
+                and supports(initial_solution, instance)
+                and not verify(instance, solution).feasible
+            ):
+                rule, other = initial_solution(instance)
+                if verify(instance, other).feasible:
+                    return f"rule {rule}", other
             return f"policy {name}", solution
         if supports(initial_solution, instance):
             rule, solution = initial_solution(instance)

@@ -5,9 +5,11 @@ import torch
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
+from rl4co_like.cli.train.budget import resolve_precision
 from rl4co_like.cli.train.building import build_model
 from rl4co_like.files import config_folder
-from rl4co_like.models import POMO
+from rl4co_like.models import POMO, AttentionModel
+from rl4co_like.models.training.checkpoints import describe_model
 
 
 class Shaped(POMO):
@@ -43,6 +45,8 @@ def test_batch_and_network_grow_with_time_and_cores(built):
     assert [*batches] == sorted(set(batches)) and weights[0] <= weights[1] < weights[2] < weights[3]
     assert size(built("trainer.max_time=00:00:01:40", 12)) == size(built("trainer.max_time=00:00:10:00"))
     assert size(built("trainer.max_time=00:00:01:40 trainer.accelerator=gpu")) > (batches[1], weights[1])
+    several = "trainer.max_time=00:00:01:40 trainer.devices=2"
+    assert size(built(several, 1)) == size(built(several, 64))
 
 
 @pytest.mark.parametrize("costly", ["env.generator_params.num_loc=[100,500]", "env=jssp"])
@@ -57,7 +61,13 @@ def test_a_given_value_stays(built):
 
 
 @pytest.mark.parametrize(
-    "own", ["model.algorithm=shaped_for_budget", "+model.reward_scale=norm", "model.preference_scale=null"]
+    "own",
+    [
+        "model.policy=PointerNetworkPolicy ~model.policy_kwargs",
+        "model.algorithm=shaped_for_budget",
+        "+model.reward_scale=norm",
+        "model.preference_scale=null",
+    ],
 )
 def test_a_users_own_loss_is_not_replaced(built, own):
     assert built("").preference_scale and built("").entropy_weight
@@ -76,8 +86,29 @@ def test_a_users_own_loss_is_not_replaced(built, own):
 )
 def test_bfloat16_is_chosen_on_a_cpu_only_where_it_wins(monkeypatch, line, is_native, precision):
     monkeypatch.setattr("rl4co_like.kernels.cpu.vectors.HAS_BFLOAT16", is_native)
-    build_model(config := composed(line))
+    config = composed(line)
+    resolve_precision(config, build_model(config))
     assert config.trainer.precision == precision
+
+
+@pytest.mark.parametrize("was_native", [False, True])
+def test_a_resumed_run_keeps_its_precision(command, monkeypatch, was_native):
+    # No step is taken, since this processor may lack bfloat16.
+    monkeypatch.setattr("rl4co_like.kernels.cpu.vectors.HAS_BFLOAT16", was_native)
+    precisions = []
+
+    def save(config, model, trainer, files):
+        precisions.append(trainer.precision)
+        stored = {"rl4co_like": describe_model(model), "rl4co_like_overrides": files.overrides}
+        torch.save(stored | {"state_dict": model.state_dict(), "optimizer_states": [], "epoch": 0}, "a.ckpt")
+        return {}
+
+    monkeypatch.setattr("rl4co_like.cli.train.job._fit", save)
+    monkeypatch.setattr(AttentionModel, "warm_up", lambda *_: None)
+    assert command("train model=am model.baseline=mean trainer.accelerator=cpu output_dir=a")[0] == 0
+    monkeypatch.setattr("rl4co_like.kernels.cpu.vectors.HAS_BFLOAT16", not was_native)
+    assert command("train ckpt_path=a.ckpt output_dir=b")[0] == 0
+    assert precisions == ["bf16-mixed" if was_native else "32-true"] * 2
 
 
 def test_a_resumed_run_keeps_its_recipe_under_a_new_limit(command):

@@ -17,6 +17,7 @@ from rl4co_like.kernels.cpu import masks as compiled_masks
 from rl4co_like.kernels.cpu.launch import PreparedJob
 from rl4co_like.models.policies.edge_attention import EdgeAttentionPolicy
 from rl4co_like.models.policies.weights import save_policy
+from rl4co_like.problems import VehicleType
 from rl4co_like.solvers import initial_solution
 from rl4co_like.solving import Solver, construction, policies, verify
 from rl4co_like.solving.construction import decoder, parts, reconstruction, routes, tours
@@ -262,6 +263,29 @@ def test_the_generalist_starts_every_kind_of_variant(variant, size):
     result = Solver(time_limit=0).solve(instance)
     assert (result.start, result.feasible) == ("policy mtvrp", True)
     assert result.cost < 1.15 * verify(instance, initial_solution(instance)[1]).cost
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_depot_that_is_short_of_vehicles_gets_a_feasible_start(seed):
+    near = np.random.default_rng(seed).uniform(-20, 20, (50, 2))
+    near[10:, 0] += 100
+    fleet = tuple(VehicleType(count, 30, depot, max_length=150) for depot, count in enumerate((5, 14)))
+    demands = [0, 0, *[9, 21] * 5, *[3] * 40]
+    instance = RoutingInstance("two", "mtvrp", [(0, 0), (100, 0), *near], demands=demands, fleet=fleet)
+    assert Solver(time_limit=0, seed=seed).solve(instance).feasible
+
+
+def test_limits_hold_where_the_files_lengths_are_not_the_envs():
+    loads = {"demands": [0, 1, 1, 1], "capacity": 9}
+    rounded = RoutingInstance(
+        "near", "mtvrp", [(0, 0), (10, 3), (2, 2), (3, 1)], "nearest", **loads, max_length=20
+    )
+    assert Solver(time_limit=0).solve(rounded).feasible
+    for factor in (0.05, 100):
+        lengths = {"metric": "explicit", "weights": factor * rounded.matrix(), "max_length": 20 * factor}
+        assert Solver(time_limit=0).solve(replace(rounded, rounding="exact", **lengths)).feasible
+    with pytest.raises(InputError, match=r"does not suit.*distance_limit"):
+        Solver(policy="mtvrp").solve(rounded)
 
 
 def test_a_policy_on_coordinates_refuses_a_matrix():

@@ -74,12 +74,14 @@ def test_fewer_vehicles_beat_a_shorter_start_where_they_come_first(replace_searc
 
 def test_the_policy_is_not_trusted(construction, write_instance):
     construction.construct = lambda *_: [0, 1, 2]
-    result = solve(write_instance(RECTANGLE), time_limit=0)
+    result = solve(write_instance(RECTANGLE), policy="tsp", time_limit=0)
     assert not result.feasible
     assert "never visited" in result.violation
+    shipped = solve(write_instance(RECTANGLE), time_limit=0)
+    assert (shipped.feasible, shipped.start) == (True, "rule greedy edges")
     construction.construct = lambda *_: [0, 1, 2, 4]
     with pytest.raises(InvalidSolutionError, match="node 4 does not exist"):
-        solve(write_instance(RECTANGLE))
+        solve(write_instance(RECTANGLE), policy="tsp")
 
 
 @pytest.mark.parametrize(

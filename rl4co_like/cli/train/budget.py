@@ -56,15 +56,20 @@ def resolve_auto(config: DictConfig, env: RL4COEnvBase, checkpoint: Mapping[str,
     _fill(config.model, values)
 
 
-def resolve_precision(config: DictConfig, model: Any) -> None:
-    """Choose bfloat16 where it wins on a CPU: for the stock attention model, which is mostly dense."""
+def resolve_precision(config: DictConfig, model: Any) -> list[str]:
+    """Choose bfloat16 where it wins on a CPU: for the stock attention model, which is mostly dense.
+
+    Returns the overrides with which a resumed run goes on alike.
+    """
     is_stock = type(model) is AttentionModel and type(model.policy) is AttentionModelPolicy
     if not is_stock or "_target_" in str(config.model) or model.train_batch_size < _MIN_BFLOAT16_BATCH:
-        return
+        return []
     from rl4co_like.kernels.cpu.vectors import HAS_BFLOAT16
 
     if HAS_BFLOAT16 and config.trainer.get("precision") == AUTO and not _has_gpu(config.trainer):
         config.trainer.precision = "bf16-mixed"
+        return ["trainer.precision=bf16-mixed"]
+    return []
 
 
 def _fill(section: DictConfig, values: Mapping[str, Any]) -> None:
@@ -81,9 +86,7 @@ def _fill(section: DictConfig, values: Mapping[str, Any]) -> None:
 
 
 def _choose(config: DictConfig, env: RL4COEnvBase) -> dict[str, Any]:
-    # Of one process, since each rank takes a batch of its own.
-    cores = GPU_CORES if _has_gpu(config.trainer) else torch.get_num_threads()
-    budget = _seconds(config.trainer) * cores / _cost(env)
+    budget = _seconds(config.trainer) * _cores(config.trainer) / _cost(env)
     recipe = [each for each in RECIPES if each.least_budget <= budget][-1]
     policy: dict[str, Any] = {
         "embed_dim": recipe.embed_dim,
@@ -99,8 +102,9 @@ def _choose(config: DictConfig, env: RL4COEnvBase) -> dict[str, Any]:
     }
     # A user's subclass knows nothing of these, and its own loss or encoder would not be the one that runs.
     model = config.model
-    if model.get("policy") == "EdgeAttentionPolicy":
-        policy["hints"] = True
+    if model.get("policy") != "EdgeAttentionPolicy":
+        return values
+    policy["hints"] = True
     is_stock = model.get("algorithm") == "pomo" and not model.keys() & {"_target_", "reward_scale"}
     # They were tuned on routing, where rewards seldom tie.
     if is_stock and env.declares_features and env.features.has_edges and not env.features.dynamic_size:
@@ -125,6 +129,14 @@ def _seconds(trainer: DictConfig) -> float:
 def _has_gpu(trainer: DictConfig) -> bool:
     accelerator = trainer.get("accelerator", AUTO)
     return accelerator in ("gpu", "cuda") or (accelerator == AUTO and torch.cuda.device_count() > 0)
+
+
+def _cores(trainer: DictConfig) -> int:
+    """Of one process, as each takes a batch of its own. Ranks must agree, whatever threads they have."""
+    if _has_gpu(trainer):
+        return GPU_CORES
+    is_alone = trainer.get("devices", 1) in (1, AUTO) and trainer.get("num_nodes", 1) == 1
+    return torch.get_num_threads() if is_alone else 1
 
 
 def _cost(env: RL4COEnvBase) -> float:

@@ -14,7 +14,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from omegaconf import DictConfig, OmegaConf
 from torch import compiler, nn, set_float32_matmul_precision
 
-from rl4co_like.cli.train.budget import resolve_auto, resolve_precision
+from rl4co_like.cli.train.budget import resolve_auto
 from rl4co_like.cli.train.overrides import key_of
 from rl4co_like.data.archives import wrap_read_errors
 from rl4co_like.envs import RL4COEnvBase, get_env
@@ -87,7 +87,6 @@ def build_model(config: DictConfig, checkpoint: dict[str, Any] | None = None) ->
     )
     if not isinstance(model, RL4COLitModule):
         raise InputError(f"model._target_ must be an RL4COLitModule, not {type(model).__name__}")
-    resolve_precision(config, model)
     return model
 
 

@@ -14,6 +14,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from omegaconf import DictConfig
 
 from rl4co_like.cli.flags import import_modules
+from rl4co_like.cli.train.budget import resolve_precision
 from rl4co_like.cli.train.building import (
     build_model,
     build_trainer,
@@ -78,7 +79,8 @@ def _prepare(config: DictConfig, overrides: list[str]) -> tuple[RL4COLitModule, 
     model = build_model(config, checkpoint)
     if config.init_weights is not None:
         refuse_other_architecture(config, overrides, model.policy)
-    files = RunFiles(config, overrides_to_store(overrides, config))
+    chosen = resolve_precision(config, model) if checkpoint is None else []
+    files = RunFiles(config, overrides_to_store([*overrides, *chosen], config))
     trainer = build_trainer(config, SameSettings(config), files, model=model)
     require_all_processes_used(trainer)
     if checkpoint is not None:

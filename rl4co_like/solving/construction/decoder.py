@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from rl4co_like.envs import RL4COEnvBase, get_env
 from rl4co_like.envs.common.coordinates import extent, fit_points, join_points
+from rl4co_like.errors import InputError
 from rl4co_like.models.policies.evaluation import join_solutions
 from rl4co_like.problems import Instance, UnsupportedInstanceError
 from rl4co_like.problems.fields import Floats
@@ -61,7 +62,10 @@ class Decoder:
                     batch[key] = (batch[key].movedim(0, -1) / unit).movedim(-1, 0)
                 for key, points in fit_points(batch, keys, batch.batch_size).items():
                     batch[key] = points * (high - low) + low
-        return self.env.reset(batch.to(self.device))
+        try:
+            return self.env.reset(batch.to(self.device))
+        except InputError as error:  # Such as a limit that only the file's rounded lengths keep.
+            raise UnsupportedInstanceError(f"by the lengths of the {self.env.name} env, {error}") from error
 
     def episodes(self, state: TensorDict, count: int, forced: int = 0, greedy: bool = True) -> Tensor:
         """Actions `[count, B, T]`: the greedy episodes first, from as many starts as help, then samples.

@@ -61,7 +61,9 @@ def _share_out(instance: RoutingInstance, decoder: Decoder) -> list[Routes]:
     count = Effort.within(WORK / 4, [np.arange(instance.size)], decoder).episodes
     actions = decoder.episodes(state, count)[:, 0]
     best = actions[env.get_reward(state.expand(count), actions).argmax()]
-    trips = by_type(env.to_solution(state[0], best), instance.vehicle_counts)
+    # With a vehicle for each customer at every depot, no route is moved to another.
+    unlimited = [instance.size - len(depots)] * len(depots)
+    trips = by_type(env.to_solution(state[0].exclude("fleet_sizes"), best), unlimited)
     return [[route for each, route in trips if each == kind] for kind in range(len(depots))]
 
 
