@@ -4,6 +4,8 @@ A policy is far closer to the optimum on 40 nodes than on 400. The pieces of one
 they share a batch. No piece is changed by local search.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rl4co_like.problems import Routes, RoutingInstance
@@ -11,22 +13,35 @@ from rl4co_like.problems.fields import Floats, Integers
 from rl4co_like.solving.construction.decoder import Decoder
 from rl4co_like.solving.construction.parts import Effort, best_routes, best_walks, points_of, score_routes
 
-MAX_ROUNDS = 30
+# Chosen on generated instances.
+MAX_ROUNDS = 32
 NODES_PER_ROUND = 1200
-"""In all the pieces of a round, which then takes about 50 ms."""
-EPISODES = 12
-PIECE_SIZES = (60, 30, 45, 20)
+"""The most in all the pieces of a round, which then takes about 50 ms."""
+EPISODES = 16
+GROUP_SIZES, STRETCH_SIZES = (45, 20, 30, 15), (60, 30, 45, 20)
 """The rounds take these in turn."""
-MAX_SEGMENT_ROUNDS, SEGMENTS, SEGMENT_PIECES = 10, 32, 4
-_NODES_FOR_A_ROUND = 8
+MAX_SEGMENT_ROUNDS, SEGMENTS, SEGMENT_PIECES = 9, 32, 4
+_MAX_SOLVED = 20
+"""On so few nodes, the first pass leaves nothing to gain."""
+_NODES_FOR_A_ROUND = 7
+_COVERAGE = 4
+"""A round's pieces hold each node at most so often."""
 _MAX_PIECE = 400
 _CANDIDATES = 5
 
 
-def _piece_sizes(nodes: int, share: float = 1.0) -> list[int]:
+def _count_rounds(nodes: int, most: float) -> int:
+    return min(round(most), nodes // _NODES_FOR_A_ROUND) if nodes > _MAX_SOLVED else 0
+
+
+def _piece_sizes(nodes: int, sizes: Sequence[int], share: float = 1.0) -> list[int]:
     """The size that each round aims at."""
-    rounds = min(round(share * MAX_ROUNDS), nodes // _NODES_FOR_A_ROUND) if nodes > min(PIECE_SIZES) else 0
-    return [min(PIECE_SIZES[index % len(PIECE_SIZES)], 3 * nodes // 4) for index in range(rounds)]
+    rounds = range(_count_rounds(nodes, share * MAX_ROUNDS))
+    return [min(sizes[index % len(sizes)], 3 * nodes // 4) for index in rounds]
+
+
+def _count_pieces(nodes: int, size: int) -> int:
+    return max(1, min(NODES_PER_ROUND, _COVERAGE * nodes) // size)
 
 
 def rebuild_routes(instance: RoutingInstance, decoder: Decoder, routes: Routes, share: float) -> Routes:
@@ -37,7 +52,7 @@ def rebuild_routes(instance: RoutingInstance, decoder: Decoder, routes: Routes, 
         walk = np.array([[node for route in group for node in (*route, instance.depot)]])
         return tuple(float(costs[0]) for costs in score_routes(instance, walk, count))
 
-    for size in _piece_sizes(instance.size - 1, share):
+    for size in _piece_sizes(instance.size - 1, GROUP_SIZES, share):
         groups = _draw_groups(points_of(instance, decoder.env.name), routes, size, decoder.random)
         if not groups:
             continue
@@ -68,7 +83,7 @@ def rebuild_routes(instance: RoutingInstance, decoder: Decoder, routes: Routes, 
 def _draw_groups(points: Floats, routes: Routes, size: int, random: np.random.Generator) -> list[list[int]]:
     """Groups of neighbouring routes, which may overlap. All have one number of customers, near `size`."""
     customers, lengths = np.concatenate(routes), np.array([len(route) for route in routes])
-    count = max(1, NODES_PER_ROUND // size)
+    count = _count_pieces(len(customers), size)
     places = points[customers, 0] + 1j * points[customers, 1]
     gaps = np.abs(random.choice(places, (4 * count, 1)) - places)
     gaps = np.minimum.reduceat(gaps, lengths.cumsum() - lengths, axis=1)
@@ -81,7 +96,7 @@ def _draw_groups(points: Floats, routes: Routes, size: int, random: np.random.Ge
         (np.log(frequency) - (np.log(sizes / size) / 0.25) ** 2 + random.gumbel(size=len(sizes))).argmax()
     ]
     groups = [orders[row, : last + 1].tolist() for row, last in np.argwhere(totals == chosen)]
-    return [groups[index % len(groups)] for index in range(max(1, NODES_PER_ROUND // max(chosen, size)))]
+    return [groups[index % len(groups)] for index in range(_count_pieces(len(customers), max(chosen, size)))]
 
 
 def rebuild_stretches(
@@ -92,12 +107,12 @@ def rebuild_stretches(
     If it `keeps_ends`, so does the whole tour's edge from its last node to its first.
     """
     length = instance.distances.tour_length
-    for size in _piece_sizes(len(tour)):
+    for size in _piece_sizes(len(tour), STRETCH_SIZES):
         tour = tour.copy() if keeps_ends else np.roll(tour, decoder.random.integers(len(tour)))
         count = min(len(tour), NODES_PER_ROUND) // size
         first = decoder.random.integers(len(tour) - count * size + 1)
         stretches = tour[first : first + count * size].reshape(count, size)  # A view.
-        effort = Effort(NODES_PER_ROUND // stretches.size, EPISODES, greedy=False)
+        effort = Effort(_count_pieces(len(tour), stretches.size), EPISODES, greedy=False)
         pieces = list(np.roll(stretches, 1, axis=1))
         walks = best_walks(instance, decoder, pieces, lambda _, walks: [length(walks)], effort, edge=True)
         paths = np.roll(walks, -1, axis=1)
@@ -115,12 +130,11 @@ def reorder_segments(
     The cuts follow cheap edges that the tour lacks. `keeps_ends` is as for `rebuild_stretches`.
     """
     count = min(SEGMENTS, 3 * len(tour) // 4)
-    rounds = min(MAX_SEGMENT_ROUNDS, len(tour) // _NODES_FOR_A_ROUND) if len(tour) > min(PIECE_SIZES) else 0
     costs = instance.matrix()
     reduced = costs + np.diag(np.full(len(costs), np.inf))
     reduced -= reduced.min(1, keepdims=True)
     candidates = np.argsort(reduced - reduced.min(0), axis=1, kind="stable")[:, :_CANDIDATES]
-    for _ in range(rounds):
+    for _ in range(_count_rounds(len(tour), MAX_SEGMENT_ROUNDS)):
         cuts = [
             _draw_cuts(tour, candidates, count, keeps_ends, decoder.random) for _ in range(SEGMENT_PIECES)
         ]

@@ -12,7 +12,9 @@ from rl4co_like.solving.construction.decoder import Decoder, to_batch
 from rl4co_like.solving.construction.parts import Effort, best_routes, points_of
 from rl4co_like.solving.construction.reconstruction import rebuild_routes
 
-WORK = 2 * 10**7
+WORK = 10**7
+_WORK_PER_NODE = 40_000
+"""On a small instance, rebuilding gains more from the time."""
 SECTOR_CUSTOMERS = 400
 _MIN_ROUTES = 4
 """In a sector, since its last vehicle leaves half empty."""
@@ -58,7 +60,7 @@ def _share_out(instance: RoutingInstance, decoder: Decoder) -> list[Routes]:
         nearest = instance.distances(customers[:, None], depots).argmin(1)
         return [[customers[nearest == kind].tolist()] for kind in range(len(depots))]
     env, state = decoder.env, decoder.reset([instance], np.eye(2)[None])
-    count = Effort.within(WORK / 4, [np.arange(instance.size)], decoder).episodes
+    count = Effort.within(WORK, [np.arange(instance.size)], decoder).episodes
     actions = decoder.episodes(state, count)[:, 0]
     best = actions[env.get_reward(state.expand(count), actions).argmax()]
     # With a vehicle for each customer at every depot, no route is moved to another.
@@ -76,7 +78,8 @@ def _from_one_depot(instance: RoutingInstance, decoder: Decoder, share: float) -
     sectors = _sectors(instance, customers, decoder.env.name)
     vehicles = instance.vehicles or len(customers) ** 2
     counts = [vehicles * len(sector) // len(customers) for sector in sectors]
-    found = best_routes(instance, decoder, sectors, counts, Effort.within(share * WORK, sectors, decoder))
+    effort = Effort.within(min(share * WORK, _WORK_PER_NODE * instance.size), sectors, decoder)
+    found = best_routes(instance, decoder, sectors, counts, effort)
     return _finish(instance, decoder, [route for routes in found for route in routes], share)
 
 

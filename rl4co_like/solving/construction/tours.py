@@ -10,8 +10,8 @@ from rl4co_like.solving.construction.decoder import Decoder, to_batch
 from rl4co_like.solving.construction.parts import Effort, best_walks, points_of
 from rl4co_like.solving.construction.reconstruction import rebuild_stretches, reorder_segments
 
-WORK = 6 * 10**7
-MATRIX_WORK = 10**6
+WORK = 5 * 10**7
+MATRIX_WORK = 5 * 10**5
 CELL_NODES = 400
 
 
