@@ -142,6 +142,10 @@ class RoutingInstance(Instance):
             return self.as_tour().env_names
         if self.coordinates is None:
             return () if self.has_depot else ("atsp",)
+        # Such files have few vehicles at each depot, which no policy knows: its start is seldom feasible.
+        has_depots = self.fleet is not None and len(self.depots) > 1
+        if has_depots and self.time_windows is not None and all(each.count for each in self.vehicle_types):
+            return ()
         if self.problem != "tsp":
             return (self.problem,)
         is_flat = self.weights is None and self.coordinates.shape[1] == 2

@@ -275,6 +275,14 @@ def test_a_depot_that_is_short_of_vehicles_gets_a_feasible_start(seed):
     assert Solver(time_limit=0, seed=seed).solve(instance).feasible
 
 
+def test_several_depots_with_windows_and_too_few_vehicles():
+    instance = generated("mtvrp", 30, variant_preset="mdvrptw")
+    instance = replace(instance, fleet=tuple(replace(each, count=1) for each in instance.fleet))
+    assert Solver(time_limit=0).solve(instance).start == "rule savings"
+    given = Solver(policy="mtvrp", time_limit=0).solve(instance)
+    assert not given.feasible and sorted(np.concatenate(given.solution)) == list(range(3, 33))
+
+
 def test_limits_hold_where_the_files_lengths_are_not_the_envs():
     loads = {"demands": [0, 1, 1, 1], "capacity": 9}
     rounded = RoutingInstance(

@@ -20,7 +20,7 @@ NODES_PER_ROUND = 1200
 EPISODES = 16
 GROUP_SIZES, STRETCH_SIZES = (45, 20, 30, 15), (60, 30, 45, 20)
 """The rounds take these in turn."""
-MAX_SEGMENT_ROUNDS, SEGMENTS, SEGMENT_PIECES = 9, 32, 4
+MAX_SEGMENT_ROUNDS, SEGMENTS, SEGMENT_PIECES = 7, 32, 4
 _MAX_SOLVED = 20
 """On so few nodes, the first pass leaves nothing to gain."""
 _NODES_FOR_A_ROUND = 7

@@ -48,7 +48,9 @@ def construct_routes(instance: RoutingInstance, decoder: Decoder) -> Routes:
             places = np.split(np.arange(1, len(nodes)), np.cumsum([len(route) for route in routes]))
             routes = _finish(own, decoder, [each.tolist() for each in places if len(each)], share)
         trips += [(kind, nodes[route].tolist()) for route in routes]
-    return by_vehicle(trips, instance.vehicle_counts)
+    routes, last = by_vehicle(trips, instance.vehicle_counts), sum(instance.vehicle_counts) - 1
+    # A route without a vehicle would have no cost, so the last vehicle takes all that are left.
+    return [*routes[:last], [node for route in routes[last:] for node in route]]
 
 
 def _share_out(instance: RoutingInstance, decoder: Decoder) -> list[Routes]:
