@@ -24,6 +24,8 @@ from rl4co_like.models.policies.evaluation import best_solutions
 POLICY = "model.policy_kwargs"
 ABLATION = {
     "default": "",
+    "no hints": f"{POLICY}.hints=false",
+    "policy gradient": "model.preference_scale=null",
     "no distance bias": f"{POLICY}.distance_bias=false",
     "no skip query": f"{POLICY}.skip_query=false",
     "instance norm": f"{POLICY}.normalization=instance",
@@ -102,16 +104,18 @@ def report(results: list[dict[str, Any]], picture: Path | None) -> None:
 
 def plot(points: dict[tuple, float], picture: Path) -> None:
     import matplotlib.pyplot as plt
+    from matplotlib.ticker import LogLocator
 
     figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), sharey=True, layout="constrained")
     for ax, problem in zip(axes, ("tsp", "cvrp"), strict=True):
         for recipe in ("default", "RL4CO tuned", "RL4CO default"):
             line = {key[2]: gap for key, gap in points.items() if key[:2] == (problem, recipe)}
             label = "rl4co_like default" if recipe == "default" else recipe
-            ax.plot(list(line), list(line.values()), marker="o", label=label)
+            if line:
+                ax.plot(list(line), list(line.values()), marker="o", label=label)
         ax.set(title=f"{problem.upper()}50", xlabel="Training time (s)", xscale="log", yscale="log")
         ax.set_xticks([10, 30, 100, 300, 600], ["10", "30", "100", "300", "600"])
-        ax.set_yticks([0.5, 1, 2, 5, 10, 20, 50, 100], ["0.5", "1", "2", "5", "10", "20", "50", "100"])
+        ax.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
         ax.minorticks_off()
         ax.grid(alpha=0.3)
     axes[0].set_ylabel("Gap (%), greedy multistart")

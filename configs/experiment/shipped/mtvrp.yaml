@@ -1,5 +1,5 @@
 # @package _global_
-# The shipped generalist: one policy for all 48 variants. It first trains on small instances, which are cheap.
+# The shipped generalist: one policy for all 48 variants. It goes on from shipped/mtvrp_small with init_weights.
 defaults:
   - override /env: mtvrp
 
@@ -19,3 +19,5 @@ model:
   train_data_size: 24_000
   optimizer_kwargs:
     lr: 2.5e-3
+  lr_scheduler_kwargs:
+    decay_share: 0.95
