@@ -297,6 +297,12 @@ class RoutingInstance(Instance):
         path = [0, *(rest[::-1] if rest[:1] == [self.size - 1] else rest)]
         return sorted(path, key=lambda node: node == self.size - 1)  # in case the tour lacks that edge
 
+    def contract(self, firsts: Integers, lasts: Integers) -> "RoutingInstance":
+        """The atsp whose node k is a path from `firsts[k]` to `lasts[k]`, without the paths' own lengths."""
+        weights = self.distances(lasts[:, None], firsts) * (1 - np.eye(len(firsts)))
+        distances = replace(self.distances, values=weights, metric="explicit")
+        return self.subset(lasts, problem="atsp", metric="explicit", weights=weights, distances=distances)
+
     def subset(self, nodes: ArrayLike, **changes: Any) -> "RoutingInstance":
         """The same rules among `nodes`, numbered in that order, of which the first must be any depot.
 

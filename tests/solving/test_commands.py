@@ -174,7 +174,8 @@ def test_wrong_weights_are_reported_with_the_file(run, construction, towns):
 
 def test_an_infeasible_solution_gives_status_1_and_no_file(run, construction, write_instance, tmp_path):
     construction.construct = lambda *_: [0, 1, 2]
-    status, [record], [error] = run(solve, write_instance(RECTANGLE), "--out", tmp_path / "out", "--json")
+    flags = ("--policy", "tsp", "--out", tmp_path / "out", "--json")
+    status, [record], [error] = run(solve, write_instance(RECTANGLE), *flags)
     assert (status, record["feasible"]) == (1, False)
     assert "never visited" in error
     assert not (tmp_path / "out").exists()

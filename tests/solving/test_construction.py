@@ -276,7 +276,7 @@ def test_a_depot_that_is_short_of_vehicles_gets_a_feasible_start(seed):
 
 
 def test_several_depots_with_windows_and_too_few_vehicles():
-    instance = generated("mtvrp", 30, variant_preset="mdvrptw")
+    instance = generated("mtvrp", 30, variant_preset="mdvrptw", capacity=200)
     instance = replace(instance, fleet=tuple(replace(each, count=1) for each in instance.fleet))
     assert Solver(time_limit=0).solve(instance).start == "rule savings"
     given = Solver(policy="mtvrp", time_limit=0).solve(instance)

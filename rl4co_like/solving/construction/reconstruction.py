@@ -130,8 +130,8 @@ def reorder_segments(
     The cuts follow cheap edges that the tour lacks. `keeps_ends` is as for `rebuild_stretches`.
     """
     count = min(SEGMENTS, 3 * len(tour) // 4)
-    costs = instance.matrix()
-    reduced = costs + np.diag(np.full(len(costs), np.inf))
+    reduced = instance.matrix()
+    np.fill_diagonal(reduced, np.inf)
     reduced -= reduced.min(1, keepdims=True)
     candidates = np.argsort(reduced - reduced.min(0), axis=1, kind="stable")[:, :_CANDIDATES]
     for _ in range(_count_rounds(len(tour), MAX_SEGMENT_ROUNDS)):
@@ -139,13 +139,7 @@ def reorder_segments(
             _draw_cuts(tour, candidates, count, keeps_ends, decoder.random) for _ in range(SEGMENT_PIECES)
         ]
         # Segment k runs from after cut k - 1 to cut k.
-        matrices = [
-            costs[np.ix_(tour[each], tour[(np.roll(each, 1) + 1) % len(tour)])] * (1 - np.eye(count))
-            for each in cuts
-        ]
-        pieces = [
-            RoutingInstance(instance.name, "atsp", metric="explicit", weights=each) for each in matrices
-        ]
+        pieces = [instance.contract(tour[(np.roll(each, 1) + 1) % len(tour)], tour[each]) for each in cuts]
         orders = (
             decoder.episodes(decoder.reset(pieces, np.eye(2)[None]), count).transpose(0, 1).numpy(force=True)
         )
