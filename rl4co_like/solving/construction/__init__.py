@@ -57,8 +57,7 @@ def _construct(instance: Instance, decoder: Decoder) -> Solution:
     affordable = (WORK // instance.num_decisions - 2 * _STEP_WORK) // state["action_mask"].shape[-1]
     # Choosing among episodes would peek at what a stochastic env hides.
     count = 1 if env.is_stochastic else int(np.clip(affordable, 1, MAX_EPISODES))
-    actions = decoder.episodes(state, count)[:, 0]
-    return to_solution(actions[env.get_reward(state.expand(count), actions).argmax()])
+    return to_solution(decoder.best_episode(state, count))
 
 
 def play_env_rule(instance: Instance, seed: int) -> tuple[str, Solution]:

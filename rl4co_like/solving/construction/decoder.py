@@ -88,6 +88,11 @@ class Decoder:
         actions = join_solutions(self.env, [output["actions"] for output in outputs])
         return torch.cat([prefix, actions.unflatten(0, (count, len(state)))], -1)
 
+    def best_episode(self, state: TensorDict, count: int) -> Tensor:
+        """The actions `[T]` with the env's highest reward, among `count` episodes on one instance."""
+        actions = self.episodes(state, count)[:, 0]
+        return actions[self.env.get_reward(state.expand(count), actions).argmax()]
+
     @contextmanager
     def _seeded(self) -> Iterator[None]:
         """Sampling draws from torch's own generator, which the caller gets back as it was."""

@@ -5,7 +5,10 @@ import numpy as np
 from rl4co_like.problems import RoutingInstance, Tour
 from rl4co_like.problems.fields import Floats, Integers
 from rl4co_like.solving.construction.decoder import Decoder
-from rl4co_like.solving.construction.parts import WORK, Effort, best_walks
+from rl4co_like.solving.construction.parts import Effort, best_walks
+
+WORK = 2 * 10**8
+"""About two seconds on two cores."""
 
 
 def construct_round_trip(instance: RoutingInstance, decoder: Decoder) -> Tour:

@@ -14,8 +14,6 @@ from rl4co_like.problems import Routes, RoutingInstance, UnsupportedInstanceErro
 from rl4co_like.problems.fields import Floats, Integers
 from rl4co_like.solving.construction.decoder import Decoder, require_size
 
-WORK = 2 * 10**8
-"""Episodes times nodes squared, for one instance: about two seconds on two cores."""
 _ENCODING = 16
 """The episodes that take as long as encoding an augmentation."""
 _MIN_EPISODES, _USUAL_EPISODES, _MAX_EPISODES = 4, 32, 128
@@ -39,7 +37,7 @@ class Effort(NamedTuple):
 
     @classmethod
     def within(cls, work: float, parts: Sequence[Integers], decoder: Decoder) -> "Effort":
-        """The most that `work` pays for."""
+        """The most that `work`, in episodes times nodes squared, pays for."""
         affordable = work / sum(len(part) ** 2 for part in parts)
         rotates = bool(decoder.env.features.coordinate_keys)
         count = np.clip(affordable // (_ENCODING + _USUAL_EPISODES), 1, _MAX_AUGMENTATIONS if rotates else 1)

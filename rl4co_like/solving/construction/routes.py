@@ -63,8 +63,7 @@ def _share_out(instance: RoutingInstance, decoder: Decoder) -> list[Routes]:
         return [[customers[nearest == kind].tolist()] for kind in range(len(depots))]
     env, state = decoder.env, decoder.reset([instance], np.eye(2)[None])
     count = Effort.within(WORK, [np.arange(instance.size)], decoder).episodes
-    actions = decoder.episodes(state, count)[:, 0]
-    best = actions[env.get_reward(state.expand(count), actions).argmax()]
+    best = decoder.best_episode(state, count)
     # With a vehicle for each customer at every depot, no route is moved to another.
     unlimited = [instance.size - len(depots)] * len(depots)
     trips = by_type(env.to_solution(state[0].exclude("fleet_sizes"), best), unlimited)
