@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from rl4co_like.errors import InputError
-from rl4co_like.pretrained import shipped_weights
+from rl4co_like.pretrained import BEHIND_THE_RULE, shipped_weights
 from rl4co_like.problems import Instance, UnsupportedInstanceError
 
 
@@ -49,17 +50,15 @@ class Policies:
 
     def has_candidate(self, instance: Instance) -> bool:
         """Whether there is a policy to try, without loading it."""
-        return self._given is not None or any(name in shipped_weights() for name in instance.env_names)
+        return self._given is not None or bool(_default_weights(instance))
 
     def candidates(self, instance: Instance) -> Iterator[NamedPolicy]:
         """The policies to try for a start, in order."""
         if given := self.starter():
             yield given
             return
-        shipped = shipped_weights()
-        for name in instance.env_names:
-            if name in shipped:
-                yield NamedPolicy(name, self._load(shipped[name]))
+        for name, path in _default_weights(instance).items():
+            yield NamedPolicy(name, self._load(path))
 
     def _load(self, source: str | os.PathLike[str]) -> Any:
         from rl4co_like.models.policies.weights import load_policy
@@ -71,6 +70,11 @@ class Policies:
 
 def unsuitable(name: str, instance: Instance, cause: Exception) -> InputError:
     return InputError(f"policy {name} does not suit this {instance.problem}: {cause}")
+
+
+def _default_weights(instance: Instance) -> dict[str, Path]:
+    shipped = shipped_weights()
+    return {name: shipped[name] for name in instance.env_names if name in shipped.keys() - BEHIND_THE_RULE}
 
 
 def _is_guide(policy: Any) -> bool:

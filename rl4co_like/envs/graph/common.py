@@ -13,7 +13,7 @@ from rl4co_like.envs.common.features import Features, State, share_of, share_of_
 from rl4co_like.envs.common.generator import Count, CountRange, Generator, require_instance_size
 from rl4co_like.envs.common.solving import from_numpy, require_problem, to_numpy
 from rl4co_like.envs.common.tensors import as_float, first_instance, unexpand
-from rl4co_like.envs.common.validation import refuse_where, require_chance, require_entry
+from rl4co_like.envs.common.validation import refuse_where, require_amount_range, require_entry
 from rl4co_like.errors import InputError, require_count, require_known
 from rl4co_like.limits import MAX_MATRIX_NODES
 from rl4co_like.problems import Instance, Solution, UnsupportedInstanceError
@@ -24,8 +24,9 @@ _EDGES_PER_NODE = 4
 class GraphGenerator(Generator):
     """Draws `adjacency` `[N, N]` of 0 and 1. With `num_nodes=[lowest, highest]`, each call draws one N.
 
-    `erdos_renyi` has each edge with `edge_probability`. `barabasi_albert` starts from a clique, and joins
-    each further node to `edges_per_node` earlier ones, which are drawn in proportion to their degrees.
+    `erdos_renyi` has each edge with `edge_probability`, which `[lowest, highest]` draws for each graph.
+    `barabasi_albert` starts from a clique, and joins each further node to `edges_per_node` earlier ones,
+    which are drawn in proportion to their degrees.
     """
 
     default_edge_probability = 0.15
@@ -36,7 +37,7 @@ class GraphGenerator(Generator):
         self,
         num_nodes: int | Sequence[int] = 50,
         graph_type: str = "erdos_renyi",
-        edge_probability: float | None = None,
+        edge_probability: float | Sequence[float] | None = None,
         edges_per_node: int | None = None,
         **sampler_arguments: Any,
     ) -> None:
@@ -52,13 +53,18 @@ class GraphGenerator(Generator):
         links = _EDGES_PER_NODE if edges_per_node is None else edges_per_node
         chance = self.default_edge_probability if edge_probability is None else edge_probability
         self.edges_per_node = require_count("edges_per_node", links)
-        self.edge_probability = require_chance("edge_probability", chance)
+        require_amount_range("edge_probability", chance, most=1)
+        self.edge_probability = chance
 
     def _generate(self, batch_size: list[int]) -> TensorDict:
         count = self.sizes.draw()
         if self.graph_type == "erdos_renyi":
             draws = torch.rand(*batch_size, count, count, dtype=torch.float32)
-            lower = draws.lt_(self.edge_probability).tril_(-1)
+            lowest, highest = require_amount_range("edge_probability", self.edge_probability, most=1)
+            chance = (
+                lowest if lowest == highest else draws.new_empty(*batch_size, 1, 1).uniform_(lowest, highest)
+            )
+            lower = draws.lt_(chance).tril_(-1)
         else:
             lower = _attach_by_degree(batch_size, count, self.edges_per_node)
         lower = self._weigh(lower)

@@ -27,7 +27,7 @@ class GraphColoringGenerator(GraphGenerator):
         self,
         num_nodes: int | Sequence[int] = 50,
         graph_type: str = "erdos_renyi",
-        edge_probability: float | None = None,
+        edge_probability: float | Sequence[float] | None = None,
         edges_per_node: int | None = None,
         **kwargs: Any,
     ) -> None:

@@ -25,7 +25,7 @@ class MaxCutGenerator(GraphGenerator):
         self,
         num_nodes: int | Sequence[int] = 50,
         graph_type: str = "erdos_renyi",
-        edge_probability: float | None = None,
+        edge_probability: float | Sequence[float] | None = None,
         edges_per_node: int | None = None,
         min_weight: float = 0.0,
         max_weight: float = 1.0,

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from rl4co_like.envs.common.features import State
-from rl4co_like.envs.common.generator import STANDARD_COUNT
+from rl4co_like.envs.common.generator import STANDARD_COUNT, CountRange
 from rl4co_like.envs.common.solving import from_numpy, to_numpy
 from rl4co_like.envs.common.tensors import chosen_by, keep_rows, rounding_of
 from rl4co_like.envs.common.validation import require_amount_range, require_bounds, require_one_amount
@@ -40,7 +40,7 @@ class OPGenerator(DepotGenerator):
 
     A prize is 1 (`const`), or hundredths up to 1 that are uniform (`unif`) or grow with the distance from the
     depot (`dist`). It is multiplied by a draw from `prize_distribution`, which by default is 1.
-    `max_length=[lowest, highest]` draws one budget per instance.
+    `max_length=[lowest, highest]` draws one budget per instance, and a list of types one type per call.
     """
 
     torch_rng_only = True
@@ -55,12 +55,12 @@ class OPGenerator(DepotGenerator):
         min_prize: float = 1.0,
         max_prize: float = 1.0,
         prize_distribution: Any = "uniform",
-        prize_type: str = "dist",
+        prize_type: str | Sequence[str] = "dist",
         max_length: float | Sequence[float] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(num_loc, min_loc, max_loc, loc_distribution, depot_distribution, **kwargs)
-        require_known("prize_type", prize_type, PRIZE_TYPES)
+        _prize_types(prize_type)
         self.prize_type, self.max_length = prize_type, max_length
         self.min_prize, self.max_prize = require_bounds("prize", min_prize, max_prize)
         self._budgets = None if max_length is None else require_amount_range("max_length", max_length)
@@ -72,9 +72,11 @@ class OPGenerator(DepotGenerator):
     def _draw(self, batch_size: list[int], size: int) -> dict[str, Tensor]:
         entries = super()._draw(batch_size, size)
         prize = self.prize_sampler.sample((*batch_size, size)).float().clamp(min=0)
-        if self.prize_type == "dist":
+        kinds = _prize_types(self.prize_type)
+        kind = kinds[CountRange("prize_type", [1, len(kinds)]).draw() - 1]
+        if kind == "dist":
             prize = prize * _distance_prizes(entries["depot"], entries["locs"])
-        elif self.prize_type == "unif":
+        elif kind == "unif":
             prize = prize * (torch.randint_like(prize, 1, 101) / 100)
         budgets = self._budgets or (self._half_tour_length(size),) * 2
         return entries | {"prize": prize, "max_length": prize.new_empty(batch_size).uniform_(*budgets)}
@@ -228,6 +230,13 @@ class OPEnv(DepotTourEnv):
         entries = {"depot": depot, "locs": locs, "prize": _distance_prizes(depot, locs)}
         entries["max_length"] = torch.full((count,), half_tour_length(size))
         return TensorDict({key: value.float() for key, value in entries.items()}, batch_size=[count])
+
+
+def _prize_types(given: Any) -> list[str]:
+    kinds = list(given) if isinstance(given, list | tuple) and given else [given]
+    for kind in kinds:
+        require_known("prize_type", kind, PRIZE_TYPES)
+    return kinds
 
 
 def _distance_prizes(depot: Tensor, locs: Tensor) -> Tensor:

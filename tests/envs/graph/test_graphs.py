@@ -198,3 +198,9 @@ def test_the_checker_does_not_trust_the_derived_colours(colors, fault, one, monk
     monkeypatch.setattr(GraphColoringEnv, "colors_of", lambda td, actions: torch.tensor([colors]))
     with pytest.raises(InvalidSolutionError, match=fault):
         GraphColoringEnv.check_solution_validity(one(adjacency=PATH), torch.arange(4)[None])
+
+
+def test_a_range_of_edge_probabilities_gives_each_graph_its_own():
+    adjacency = MISEnv(num_nodes=100, edge_probability=[0.2, 0.6], seed=0).generate(64)["adjacency"]
+    density = adjacency.sum((1, 2)) / (100 * 99)
+    assert 0.17 < density.min() < 0.25 and 0.55 < density.max() < 0.63

@@ -126,6 +126,12 @@ def test_op_prize_types():
     assert scaled.min() >= 5 and scaled.max() <= 9 and scaled.std() > 0
 
 
+def test_op_draws_one_of_several_prize_types_for_each_batch():
+    env = OPEnv(generator_params={"prize_type": ["const", "unif"]}, seed=0)
+    are_constant = [(env.generate(4)["prize"] == 1).all(-1) for _ in range(20)]
+    assert {int(each.sum()) for each in are_constant} == {0, 4}
+
+
 def test_svrp_strands_no_customer_when_levels_do_not_rise(one, advance, all_solutions):
     env = SVRPEnv(allow_idle=True)
     start = env.reset(one(depot=[0, 0], locs=on_a_line(1, 2), techs=[[2], [9], [1]], skills=[[1], [5]]))

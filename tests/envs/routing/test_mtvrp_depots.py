@@ -1,6 +1,7 @@
 """The variants beyond RL4CO's: several depots, mixed backhauls and a limit on duration."""
 
 import csv
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -107,6 +108,21 @@ def test_one_preset_draws_all_48_variants():
     env = MTVRPEnv(variant_preset="all48", seed=0)
     names = {name.lower() for _ in range(8) for name in env.get_variant_names(env.generate(200))}
     assert names == set(env.generator.available_variants()) and len(names) == 48
+
+
+def test_weighted_presets_draw_their_shares_and_no_other_variant():
+    env = MTVRPEnv(variant_preset={"single_feat": 5, "vrptw": 2, "mdovrp": 3}, num_loc=40, seed=0)
+    names = Counter(name for _ in range(200) for name in env.get_variant_names(env.generate(20)))
+    shares = {"CVRP": 0.1, "OVRP": 0.1, "VRPB": 0.1, "VRPL": 0.1, "VRPTW": 0.3, "MDOVRP": 0.3}
+    assert {name: count / 4000 for name, count in names.items()} == pytest.approx(shares, abs=0.07)
+
+
+@pytest.mark.parametrize(
+    ("preset", "cause"), [({}, "no variant"), ({"cvrp": 0}, "weight of cvrp"), ({"vrpx": 1}, "vrpx")]
+)
+def test_bad_weights_of_presets_are_refused(preset, cause):
+    with pytest.raises(InputError, match=cause):
+        MTVRPEnv(variant_preset=preset)
 
 
 @pytest.mark.parametrize("depots", [1, 5])

@@ -1,7 +1,7 @@
 """Random instances of the 48 variants."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -29,6 +29,7 @@ def get_vehicle_capacity(num_loc: int) -> int:
 class MTVRPGenerator(LocationGenerator):
     """Draws a variant for each instance: equally from `variant_preset`, or else by the four chances.
 
+    `variant_preset` may give weights to several, as in `{"all": 1, "vrpb": 0.5}`.
     `use_combinations=False` allows one feature at most, and `subsample=False` gives every instance all four.
     Demands are whole and stay below their maximum. Where a distribution puts customers too far outside the
     square for `max_time` or `distance_limit`, these are raised for that instance.
@@ -60,7 +61,7 @@ class MTVRPGenerator(LocationGenerator):
         prob_time_window: float = 0.5,
         prob_limit: float = 0.5,
         prob_backhaul: float = 0.5,
-        variant_preset: str | None = None,
+        variant_preset: str | Mapping[str, float] | None = None,
         use_combinations: bool = True,
         subsample: bool = True,
         num_depots: int | Sequence[int] | None = None,
@@ -88,7 +89,10 @@ class MTVRPGenerator(LocationGenerator):
         variants = [VARIANTS[name] for name in self.variant_weights]
         _, backhauls, limits, windows, self._mixes, _ = map(any, zip(*variants, strict=True))
         self.depot_counts = CountRange("num_depots", STANDARD_DEPOTS if num_depots is None else num_depots)
-        share = sum(variant.several_depots for variant in variants) / len(variants)
+        weights = self.variant_weights
+        share = sum(weights[name] for name in weights if VARIANTS[name].several_depots) / sum(
+            weights.values()
+        )
         self._depots_chance = share or float(num_depots is not None)
         self.max_distance_limit = max_distance_limit
         if max_distance_limit is not None:
@@ -127,10 +131,12 @@ class MTVRPGenerator(LocationGenerator):
         # As in the standard sets, limits and windows let the first depot serve every customer.
         distance = (locs[..., depots:, :] - locs[..., :1, :]).double().norm(dim=-1)
         weights = torch.tensor(list(self.variant_weights.values()), dtype=torch.float32)
+        features = torch.tensor([VARIANTS[name] for name in self.variant_weights])
+        if 0 < chance < 1:
+            weights *= features[:, -1] == has_depots
         variant = weights.multinomial(math.prod(batch_size), replacement=True).reshape(batch_size)
-        features = torch.tensor([VARIANTS[name] for name in self.variant_weights])[variant]
         is_open, has_backhauls, has_limit, has_windows, mixes, _ = (
-            flag.contiguous() for flag in features.split(1, -1)
+            flag.contiguous() for flag in features[variant].split(1, -1)
         )
         round_trip = 2 * distance.amax(-1, keepdim=True)
         if self.max_distance_limit is None:
@@ -180,9 +186,22 @@ class MTVRPGenerator(LocationGenerator):
 
 
 def _weigh_variants(
-    preset: str | None, chances: dict[str, float], use_combinations: bool, subsample: bool
+    preset: str | Mapping[str, float] | None,
+    chances: dict[str, float],
+    use_combinations: bool,
+    subsample: bool,
 ) -> dict[str, float]:
     """The variants that can occur, with weights above 0."""
+    if isinstance(preset, Mapping):
+        mixture: dict[str, float] = {}
+        for name, share in preset.items():
+            require_number(f"variant_preset's weight of {name}", share, positive=True)
+            part = _weigh_variants(name, chances, use_combinations, subsample)
+            for variant, weight in part.items():
+                mixture[variant] = mixture.get(variant, 0) + share * weight / sum(part.values())
+        if not mixture:
+            raise InputError("variant_preset names no variant")
+        return mixture
     odds = [require_chance(name, chance) for name, chance in chances.items()]
     if preset is not None:
         require_known("variant_preset", preset, PRESETS)

@@ -1,0 +1,15 @@
+# @package _global_
+# LEHD in eight minutes of a CPU, for benchmarks/lehd.py.
+defaults:
+  - override /model: lehd
+  - override /env: cvrp
+
+env:
+  generator_params:
+    num_loc: 100
+    capacity: [30, 120]
+model:
+  solver_seconds: 0.01
+  val_data_size: 16
+trainer:
+  max_time: "00:00:08:00"
