@@ -2,8 +2,24 @@
 
 from pathlib import Path
 
-BEHIND_THE_RULE: frozenset[str] = frozenset()
-"""Weights that lose to the problem's rule on published files. `solve` uses them only if they are named."""
+BRIEFLY_TRAINED = {
+    "bin_packing": 500,
+    "graph_coloring": 500,
+    "hfvrp": 0,
+    "knapsack": 0,
+    "max_cut": 1000,
+    "mis": 1000,
+    "op": 200,
+    "pcvrptw": 0,
+    "pdptw": 1100,
+    "pfsp": 500,
+    "rcpsp": 200,
+    "smtwtp": 500,
+}
+"""Weights that `solve` tries beside the rule, and up to how many nodes, jobs or items.
+
+Above that they take many seconds, or lose to the rule on published files.
+"""
 
 
 def shipped_weights() -> dict[str, Path]:

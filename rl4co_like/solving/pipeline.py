@@ -4,12 +4,13 @@ import copy
 import time
 import warnings
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
 from rl4co_like.errors import InputError, InvalidSolutionError, require_count
 from rl4co_like.files import PathLike
+from rl4co_like.pretrained import BRIEFLY_TRAINED
 from rl4co_like.problems import (
     Instance,
     SequencingInstance,
@@ -33,6 +34,12 @@ _MAX_UNCOMPILED = 60
 """Up to this size, plain torch decodes an instance in about the time that loading the kernels takes."""
 
 
+class Start(NamedTuple):
+    name: str
+    solution: Solution
+    verdict: Verdict
+
+
 def solve(
     path: PathLike | ArrayLike,
     *,
@@ -49,7 +56,7 @@ def solve(
             Or an array of points `[n, 2]`, or of distances `[n, n]`. Or a benchmark set's member, as in
             `tsplib:berlin52`.
         policy: A loaded policy, a path to weights, or a shipped name. By default the shipped policy for the
-            problem, or a simple rule where none ships. An `NDSPolicy` guides the search from that start.
+            problem, or a simple rule where none suits. An `NDSPolicy` guides the search from that start.
         use_policy: With False, start from that rule in any case.
         time_limit: Seconds of search after the start; 0 means the start alone.
         seed: For the policy's and the search's random choices.
@@ -90,8 +97,8 @@ class Solver:
         loads_policy = self.is_one_off and self.policies and self.policies.has_candidate(instance)
         with loading_torch(instance if self.time_limit else None) if loads_policy else nullcontext():
             guide = self.policies.guide(instance) if self.policies else None
-            start, solution = self._start(instance)
-        verdict = first = verify(instance, solution)
+            start, solution, first = self._start(instance)
+        verdict = first
         if first.cost is None:
             raise InvalidSolutionError(f"{instance.name}: the {start} gave no solution: {first.violation}")
 
@@ -124,7 +131,8 @@ class Solver:
             interrupted=interrupted,
         )
 
-    def _start(self, instance: Instance) -> tuple[str, Solution]:
+    def _start(self, instance: Instance) -> Start:
+        is_given = self.policies is not None and self.policies.starter() is not None
         for name, policy in self.policies.candidates(instance) if self.policies else ():
             from rl4co_like.solving.construction import construct
 
@@ -134,29 +142,36 @@ class Solver:
             try:
                 solution = construct(instance, policy, self.seed)
             except UnsupportedInstanceError as error:
-                if self.policies and self.policies.starter():
+                if is_given:
                     raise unsuitable(name, instance, error) from error
                 continue
             if getattr(instance, "fixed_edges", None) is not None:
                 solution = search(instance, solution, seconds=0) or solution
+            start = Start(f"policy {name}", solution, verify(instance, solution))
             # A shipped policy knows no fleet limit, and measures straight lines.
-            is_given = self.policies is not None and self.policies.starter() is not None
-            if (
-                not is_given
-                and supports(initial_solution, instance)
-                and not verify(instance, solution).feasible
-            ):
-                rule, other = initial_solution(instance)
-                if verify(instance, other).feasible:
-                    return f"rule {rule}", other
-            return f"policy {name}", solution
+            is_doubtful = not is_given and (name in BRIEFLY_TRAINED or not start.verdict.feasible)
+            if is_doubtful and supports(initial_solution, instance):
+                rule = self._rule_start(instance)
+                if _rank(instance, rule.solution, rule.verdict) < _rank(instance, solution, start.verdict):
+                    return rule
+            return start
+        return self._rule_start(instance)
+
+    def _rule_start(self, instance: Instance) -> Start:
         if supports(initial_solution, instance):
             rule, solution = initial_solution(instance)
         else:
             from rl4co_like.solving.construction import play_env_rule
 
             rule, solution = play_env_rule(instance, self.seed)
-        return f"rule {rule}", solution
+        return Start(f"rule {rule}", solution, verify(instance, solution))
+
+
+def _rank(instance: Instance, solution: Solution, verdict: Verdict) -> tuple[float, ...]:
+    """Smaller is better. Infeasible solutions come last, and tie."""
+    if not verdict.feasible or verdict.cost is None:
+        return (1,)
+    return (0, *instance.rank(solution, verdict.cost))
 
 
 def _better(instance: Instance, start: Solution, first: Verdict, found: Solution) -> tuple[Solution, Verdict]:
@@ -168,7 +183,6 @@ def _better(instance: Instance, start: Solution, first: Verdict, found: Solution
         )
         warnings.warn(message, RuntimeWarning, stacklevel=4)
         return start, first
-    assert verdict.cost is not None and first.cost is not None
-    if first.feasible and instance.rank(start, first.cost) <= instance.rank(found, verdict.cost):
+    if _rank(instance, start, first) <= _rank(instance, found, verdict):
         return start, first
     return found, verdict

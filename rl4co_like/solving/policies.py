@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rl4co_like.errors import InputError
-from rl4co_like.pretrained import BEHIND_THE_RULE, shipped_weights
+from rl4co_like.pretrained import BRIEFLY_TRAINED, shipped_weights
 from rl4co_like.problems import Instance, UnsupportedInstanceError
 
 
@@ -73,8 +73,9 @@ def unsuitable(name: str, instance: Instance, cause: Exception) -> InputError:
 
 
 def _default_weights(instance: Instance) -> dict[str, Path]:
-    shipped = shipped_weights()
-    return {name: shipped[name] for name in instance.env_names if name in shipped.keys() - BEHIND_THE_RULE}
+    shipped, size = shipped_weights(), instance.num_decisions
+    names = (name for name in instance.env_names if size <= BRIEFLY_TRAINED.get(name, size))
+    return {name: shipped[name] for name in names if name in shipped}
 
 
 def _is_guide(policy: Any) -> bool:

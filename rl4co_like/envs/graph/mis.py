@@ -69,7 +69,7 @@ class MISFeatures(GraphFeatures):
         lost = worth + sum_over_neighbours(adjacency, worth)
         columns = (
             share_of_largest(worth, legal),
-            share_of_largest(weights / lost.clamp(min=1e-30) * legal),
+            share_of_largest(weights * legal / lost.clamp(min=1e-30)),
             share_of(weights, weights + sum_over_neighbours(adjacency, weights * legal)),
             share_of_largest(sum_over_neighbours(adjacency, degree * legal) / degree.clamp(min=1), legal),
         )
