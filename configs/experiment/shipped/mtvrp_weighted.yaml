@@ -1,5 +1,5 @@
 # @package _global_
-# The generalist's later stages, which go on from shipped/mtvrp with init_weights.
+# The generalist's third stage, which goes on from shipped/mtvrp with init_weights.
 defaults:
   - /experiment/shipped/mtvrp
   - _self_

@@ -1,7 +1,6 @@
 """The search for routes: annealing by string removal, in rounds that share the work among threads."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,8 +21,14 @@ PART_CUSTOMERS, PART_ROUTES = 150, 8  # the least for each worker
 MAX_ROUNDS = 30
 ROUND_SECONDS_PER_CUSTOMER = 3e-5  # which is some twenty times what sharing them out takes
 MEETINGS = (0.5, 0.65, 0.8, 0.9, 1.0)  # when workers with whole solutions all go on from the best one
+# Chosen on generated instances: the shares of the time between which routes are dropped, and what that needs.
+FLEET_PHASE, SETTLING = (0.1, 0.18), 0.02
+FLEET_SECONDS_PER_CUSTOMER, MAX_FLEET_CUSTOMERS = 1e-3, 1500
 BYTES_PER_NODE = 1200
 MENDING_SECONDS = 1  # A shorter search that has found nothing feasible may overrun, to try a little more.
+
+Part = tuple[list[Trip], Integers, Integers]
+"""A worker's routes, its customers, and its number of vehicles of each type."""
 
 
 def anneal_routes(
@@ -77,9 +82,34 @@ class _Rounds:
             self._best_rank, self.best, self.current = rank, self.judge.best(), self.judge.current()
 
     def run(self, deadline: Deadline) -> None:
+        model = self.judge.model
+        affordable = min(deadline.seconds / FLEET_SECONDS_PER_CUSTOMER, MAX_FLEET_CUSTOMERS)
+        if model.min_routes is not None and len(model.customers) <= affordable:
+            self._anneal(deadline, FLEET_PHASE[0])
+            self._drop_routes(deadline, model.min_routes)
+        self._anneal(deadline, 1)
+
+    def _drop_routes(self, deadline: Deadline, min_routes: int) -> None:
+        """Take away the emptiest vehicle for as long as the others find room for its customers.
+
+        Annealing seldom closes a route, as that pays only with the last customer. It can open one again.
+        """
+        model = self.judge.model
+        while deadline.progress() < FLEET_PHASE[1] and len(self.current) > min_routes and self._is_complete():
+            before = self.current
+            _, *kept = sorted(before, key=lambda trip: model.sites["demand"][trip.visits].sum())
+            parts = [(kept, model.sweep, np.array([len(kept)]))] * len(self.coolings)
+            self._in_parts = False
+            self._round(parts, deadline, FLEET_PHASE[1], SETTLING)
+            if not self._is_complete():
+                self.current = before
+
+    def _is_complete(self) -> bool:
+        return sum(len(trip.visits) for trip in self.current) == len(self.judge.model.customers)
+
+    def _anneal(self, deadline: Deadline, end: float) -> None:
         model, workers = self.judge.model, len(self.coolings)
-        while (progress := deadline.progress()) < 1:
-            is_complete = sum(len(trip.visits) for trip in self.current) == len(model.customers)
+        while (progress := deadline.progress()) < end:
             is_large = (
                 len(model.customers) >= PART_CUSTOMERS * workers
                 and len(self.current) >= PART_ROUTES * workers
@@ -88,19 +118,20 @@ class _Rounds:
             share = max(ROUND_SECONDS_PER_CUSTOMER * len(model.customers) / deadline.seconds, 1 / MAX_ROUNDS)
             until = progress + (1 - progress) / max(round((1 - progress) / share), 1)
             parts = [(self.current, model.sweep, model.types["spare"])] * workers
-            self._in_parts = workers > 1 and is_large and is_separable and is_complete
+            self._in_parts = workers > 1 and is_large and is_separable and self._is_complete()
             if self._in_parts:
                 parts = _share_out(model, self.current, workers, self.judge.random)
             elif workers == 1 or not (is_large and is_separable and model.instance.visits_all):
                 until = next(each for each in MEETINGS if each > progress) if workers > 1 else 1
-            for cooling, (trips, customers, vehicles) in zip(self.coolings, parts, strict=True):
-                cooling.search.load(trips, customers=customers, vehicles=vehicles)
-            self._running = [cooling.search for cooling in self.coolings]
-            run_workers(partial(self._work, deadline, until), workers, deadline)
-            self.collect()
+            self._round(parts, deadline, min(until, end))
 
-    def _work(self, deadline: Deadline, until: float, worker: int) -> None:
-        self.coolings[worker].run(deadline, until)
+    def _round(self, parts: list[Part], deadline: Deadline, until: float, settling: float = 1.0) -> None:
+        """Each worker anneals its part. See `Cooling.run`."""
+        for cooling, (trips, customers, vehicles) in zip(self.coolings, parts, strict=True):
+            cooling.search.load(trips, customers=customers, vehicles=vehicles)
+        self._running = [cooling.search for cooling in self.coolings]
+        run_workers(lambda worker: self.coolings[worker].run(deadline, until, settling), len(parts), deadline)
+        self.collect()
 
     def collect(self) -> None:
         """Take in what the workers have found."""
@@ -117,9 +148,7 @@ class _Rounds:
         self._running = []
 
 
-def _share_out(
-    model: Model, trips: list[Trip], count: int, random: np.random.Generator
-) -> list[tuple[list[Trip], Integers, Integers]]:
+def _share_out(model: Model, trips: list[Trip], count: int, random: np.random.Generator) -> list[Part]:
     """For each worker some nearby routes, their customers, and their vehicles with a share of the spare."""
     # A random customer stands for each route, so that routes which pass each other can meet in a group.
     delegates = np.array([trip.visits[random.integers(len(trip.visits))] for trip in trips])

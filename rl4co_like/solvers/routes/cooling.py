@@ -37,14 +37,16 @@ class Cooling:
         )
         self._sweeps = self._spent = 0.0  # steps for each customer so far, and their share of the time
 
-    def run(self, deadline: Deadline, until: float) -> None:
-        """Anneal from the loaded routes until the deadline's progress reaches `until`."""
+    def run(self, deadline: Deadline, until: float, settling: float = 1.0) -> None:
+        """Anneal the loaded routes to the progress `until`, or for `settling` once they are feasible."""
         customers, progress = int(self.search.state["num_customers"]), deadline.progress()
         count = min(MAX_SLICE, 10 * customers)
         while progress < until:
             self.advance(count, self._prepare(progress))
             began, progress = progress, deadline.progress()
             self._sweeps, self._spent = self._sweeps + count / customers, self._spent + progress - began
+            if self.search.state["has_best"]:
+                until = min(until, progress + settling)
 
     def _prepare(self, progress: float) -> float:
         """Set the weights that follow the schedule, and return the temperature."""

@@ -34,6 +34,8 @@ SETTINGS = {
     "insertion_neighbours": 12,
     "num_strangers": 1,
 }
+SETTINGS_OF_CVRP = {"split_growth": 40}
+SETTINGS_OF_SHORT_ROUTES, SHORT_ROUTE = {"mean_removed": 8, "insertion_neighbours": 8}, 7.5
 SETTINGS_WITH_WINDOWS = {"insertion_neighbours": 36, "cross_rate": 0.9}
 SETTINGS_OF_MIXED_FLEETS = {"open_rate": 0.1}
 RETYPE_RATE = 0.15
@@ -64,6 +66,8 @@ class Model:
         self.neighbour_lengths = _neighbour_lengths(instance, self.neighbours)
         self.sweep = _sweep(instance, self.customers)
         self.matrix = np.empty(0)
+        self.min_routes: int | None = None
+        """The routes that the demand needs, where capacity is the only rule."""
         self._set_distances()
         self._set_rules()
 
@@ -146,6 +150,13 @@ class Model:
         }
         fields |= SETTINGS_OF_MIXED_FLEETS if fields["is_mixed"] else {}
         fields["is_plain"] = self.state["is_plane"] and not (fields["has_rules"] or instance.open_routes)
+        is_cvrp = (
+            len(types) == 1 and instance.visits_all and not (fields["has_rules"] or instance.open_routes)
+        )
+        if is_cvrp:
+            self.min_routes = max(math.ceil(sites["demand"].sum(dtype=float) / types["capacity"][0]), 1)
+            fields |= SETTINGS_OF_CVRP
+            fields |= SETTINGS_OF_SHORT_ROUTES if len(sites) < SHORT_ROUTE * self.min_routes else {}
         for key, value in fields.items():
             self.state[key] = value
 
