@@ -1,4 +1,4 @@
-"""The search for routes drops vehicles that plain annealing would keep."""
+"""The search for routes drops vehicles that plain annealing would keep, and restarts."""
 
 from itertools import count
 
@@ -44,3 +44,19 @@ def test_a_route_that_cannot_be_dropped_comes_back(workers):
     instance = far_from_the_depot([4] * 20, 10, seed=0)
     routes = annealing.anneal_routes(instance, seconds=1, workers=workers)
     assert verify(instance, routes).feasible and len(routes) == 10
+
+
+def test_restarts_share_the_time_and_keep_the_best(monkeypatch):
+    instance, ends = far_from_the_depot(np.arange(20) % 5 + 1, 10, seed=0), []
+    anneal = annealing._Rounds._anneal
+
+    def noting(rounds, limit, end):
+        anneal(rounds, limit, end)
+        if end == 1:
+            ends.append((limit.seconds, verify(instance, [trip.visits for trip in rounds.current]).cost))
+
+    monkeypatch.setattr(annealing._Rounds, "_anneal", noting)
+    routes = annealing.anneal_routes(instance, seconds=1)
+    seconds, costs = zip(*ends, strict=True)
+    assert seconds == pytest.approx([1 / 3] * 3, abs=0.03)
+    assert verify(instance, routes).cost <= min(costs)

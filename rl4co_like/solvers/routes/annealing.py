@@ -21,9 +21,11 @@ PART_CUSTOMERS, PART_ROUTES = 150, 8  # the least for each worker
 MAX_ROUNDS = 30
 ROUND_SECONDS_PER_CUSTOMER = 3e-5  # which is some twenty times what sharing them out takes
 MEETINGS = (0.5, 0.65, 0.8, 0.9, 1.0)  # when workers with whole solutions all go on from the best one
-# Chosen on generated instances: the shares of the time between which routes are dropped, and what that needs.
-FLEET_PHASE, SETTLING = (0.1, 0.18), 0.02
+# The next were chosen on generated instances whose only rule is capacity, and apply to those alone.
+RUN_SECONDS_PER_CUSTOMER = 0.013  # At half of this, restarts gained as much as one longer run.
+FLEET_PHASE, SETTLING = (0.1, 0.18), 0.02  # shares of a run in which routes are dropped, and for each
 FLEET_SECONDS_PER_CUSTOMER, MAX_FLEET_CUSTOMERS = 1e-3, 1500
+REMOTE_DEPOT = 7  # the nearest route's way out and home, in spacings of the customers
 BYTES_PER_NODE = 1200
 MENDING_SECONDS = 1  # A shorter search that has found nothing feasible may overrun, to try a little more.
 
@@ -82,17 +84,23 @@ class _Rounds:
             self._best_rank, self.best, self.current = rank, self.judge.best(), self.judge.current()
 
     def run(self, deadline: Deadline) -> None:
-        model = self.judge.model
-        affordable = min(deadline.seconds / FLEET_SECONDS_PER_CUSTOMER, MAX_FLEET_CUSTOMERS)
-        if model.min_routes is not None and len(model.customers) <= affordable:
-            self._anneal(deadline, FLEET_PHASE[0])
-            self._drop_routes(deadline, model.min_routes)
-        self._anneal(deadline, 1)
+        """One annealing or, on a small instance with much time, several from the same start."""
+        model, start = self.judge.model, self.current
+        if model.min_routes is None:
+            return self._anneal(deadline, 1)
+        runs = max(int(deadline.seconds / RUN_SECONDS_PER_CUSTOMER / len(model.customers)), 1)
+        while runs and not deadline.passed():
+            self.current, own = start, Deadline(deadline.seconds_left() / runs)
+            if _may_drop_routes(model, model.min_routes, own.seconds):
+                self._anneal(own, FLEET_PHASE[0])
+                self._drop_routes(own, model.min_routes)
+            self._anneal(own, 1)
+            runs -= 1
 
     def _drop_routes(self, deadline: Deadline, min_routes: int) -> None:
         """Take away the emptiest vehicle for as long as the others find room for its customers.
 
-        Annealing seldom closes a route, as that pays only with the last customer. It can open one again.
+        Annealing seldom closes a remote route, as that pays only with its last customer.
         """
         model = self.judge.model
         while deadline.progress() < FLEET_PHASE[1] and len(self.current) > min_routes and self._is_complete():
@@ -146,6 +154,13 @@ class _Rounds:
                     self.offer(trips)
             self.current = min(self._running, key=Search.rank).current()
         self._running = []
+
+
+def _may_drop_routes(model: Model, min_routes: int, seconds: float) -> bool:
+    """Near the depot a spare route costs little, and annealing closes it unaided."""
+    nearest = np.quantile(model.round_trips[0, model.customers], 0.5 / min_routes)
+    affordable = min(seconds / FLEET_SECONDS_PER_CUSTOMER, MAX_FLEET_CUSTOMERS)
+    return len(model.customers) <= affordable and nearest > REMOTE_DEPOT * model.spacing
 
 
 def _share_out(model: Model, trips: list[Trip], count: int, random: np.random.Generator) -> list[Part]:

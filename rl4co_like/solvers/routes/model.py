@@ -35,7 +35,6 @@ SETTINGS = {
     "num_strangers": 1,
 }
 SETTINGS_OF_CVRP = {"split_growth": 40}
-SETTINGS_OF_SHORT_ROUTES, SHORT_ROUTE = {"mean_removed": 8, "insertion_neighbours": 8}, 7.5
 SETTINGS_WITH_WINDOWS = {"insertion_neighbours": 36, "cross_rate": 0.9}
 SETTINGS_OF_MIXED_FLEETS = {"open_rate": 0.1}
 RETYPE_RATE = 0.15
@@ -156,7 +155,6 @@ class Model:
         if is_cvrp:
             self.min_routes = max(math.ceil(sites["demand"].sum(dtype=float) / types["capacity"][0]), 1)
             fields |= SETTINGS_OF_CVRP
-            fields |= SETTINGS_OF_SHORT_ROUTES if len(sites) < SHORT_ROUTE * self.min_routes else {}
         for key, value in fields.items():
             self.state[key] = value
 
