@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--policy",
         metavar="P",
         help="a .safetensors or .ckpt file, a run folder or a shipped name "
-        "(default: the shipped policy, or a simple rule where none ships)",
+        "(default: the shipped policy, or a simple rule where none suits)",
     )
     start.add_argument("--no-policy", action="store_true", help="start from the simple rule in any case")
     parser.add_argument(
