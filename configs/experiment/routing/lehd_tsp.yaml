@@ -1,5 +1,5 @@
 # @package _global_
-# LEHD in eight minutes of a CPU, for benchmarks/lehd.py.
+# LEHD in five minutes of a CPU, for benchmarks/lehd.py.
 defaults:
   - override /model: lehd
   - override /env: tsp
@@ -11,4 +11,4 @@ model:
   solver_seconds: 0.01
   val_data_size: 16
 trainer:
-  max_time: "00:00:08:00"
+  max_time: "00:00:05:00"
