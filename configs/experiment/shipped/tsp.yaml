@@ -1,5 +1,5 @@
 # @package _global_
-# The last stage of the shipped TSP weights, which goes on from routing/varied_tsp_finishing with init_weights.
+# Goes on from the shipped TSP weights, with init_weights=tsp. Their card gives its learning curve.
 defaults:
   - override /env: tsp
 
