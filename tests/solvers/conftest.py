@@ -5,6 +5,7 @@ from itertools import count, pairwise
 import pytest
 
 from rl4co_like.solvers import deadline
+from rl4co_like.solvers.routes import annealing
 
 RULES = {
     "exact": lambda length: length,
@@ -30,6 +31,8 @@ def cycle_length():
 def ticking_clock(monkeypatch):
     """Each look at the clock takes a second, so that `seconds` counts steps on a machine of any speed."""
     monkeypatch.setattr(deadline, "perf_counter", count().__next__)
+    # On that clock, a run of the usual length would end before its first step.
+    monkeypatch.setattr(annealing, "RUN_SECONDS_PER_CUSTOMER", 100)
 
 
 @pytest.fixture

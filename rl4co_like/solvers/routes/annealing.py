@@ -86,7 +86,8 @@ class _Rounds:
     def run(self, deadline: Deadline) -> None:
         """One annealing or, on a small instance with much time, several from the same start."""
         model, start = self.judge.model, self.current
-        if model.min_routes is None:
+        # A restart would throw away the progress towards a first feasible solution.
+        if model.min_routes is None or self.best is None:
             return self._anneal(deadline, 1)
         runs = max(int(deadline.seconds / RUN_SECONDS_PER_CUSTOMER / len(model.customers)), 1)
         while runs and not deadline.passed():
